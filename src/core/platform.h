@@ -35,6 +35,22 @@ static inline int64_t hp_tick_ns(void) {
 #define hp_tick_ns() 0
 #endif
 
+/* A word to sleep on, for as long as it is 0. Unlike a lock of Python's, it can be rung without
+   the GIL. The operations are FUTEX_WAIT_PRIVATE and FUTEX_WAKE_PRIVATE, whose header musl lacks. */
+#if defined(__linux__) && defined(__LP64__) && HP_HAS_GIL
+#include <sys/syscall.h>
+#define HP_HAS_FUTEX 1
+static inline void hp_futex_wait(int *word, double seconds) {
+    struct timespec most = {(time_t)seconds, (long)((seconds - (time_t)seconds) * 1e9)};
+    syscall(SYS_futex, word, 128, 0, &most);
+}
+#define hp_futex_wake(word) syscall(SYS_futex, word, 129, 1)
+#else
+#define HP_HAS_FUTEX 0
+#define hp_futex_wait(word, seconds) ((void)0)
+#define hp_futex_wake(word) ((void)0)
+#endif
+
 #if defined(_MSC_VER)
 #include <intrin.h>
 static inline int hp_top_bit(uint64_t value) {

@@ -17,6 +17,9 @@ cdef extern from "platform.h" nogil:
     const bint HAS_TICK "HP_HAS_TICK"
     int64_t current_tick "hp_tick" ()
     int64_t tick_length "hp_tick_ns" ()
+    const bint HAS_FUTEX "HP_HAS_FUTEX"
+    void futex_wait "hp_futex_wait" (int* word, double seconds)
+    void futex_wake "hp_futex_wake" (int* word)
     int top_bit "hp_top_bit" (uint64_t value)
     bint likely "hp_likely" (bint condition)
     bint unlikely "hp_unlikely" (bint condition)
@@ -36,6 +39,7 @@ cdef extern from "Python.h":
     ctypedef enum PySendResult:
         PYGEN_RETURN
         PYGEN_ERROR
+        PYGEN_NEXT
     PySendResult PyIter_Send(object iterator, object value, PyObject** result) except PYGEN_ERROR
 
 cdef extern from *:

@@ -5,7 +5,7 @@ from queue import Empty as _Empty, Full as _Full
 
 @cython.internal
 @cython.final
-cdef class LineWaiter(ThreadParker):
+cdef class LineWaiter:
     cdef Waiter waiter  # on the heap, because a greenlet's C stack moves while it sleeps
 
 
@@ -67,13 +67,15 @@ cdef class BlockingDeque:
         cdef int64_t deadline = perf_counter_ns() + patience
         cdef PyObject* moved = <PyObject*>item
         cdef LineWaiter sleeper
+        cdef Parker parker
         if result == BLOCKED and patience:
             sleeper = LineWaiter.__new__(LineWaiter)
-            sleeper.waiter.parker = <PyObject*>sleeper
+            parker = THREADS.new_parker()
+            sleeper.waiter.parker = <PyObject*>parker
             try:
                 result = attempt(self.line, operation, left, &moved, &sleeper.waiter)
                 while result == BLOCKED and perf_counter_ns() < deadline:
-                    sleeper.park(deadline)
+                    parker.park(deadline)
                     result = attempt(self.line, operation, left, &moved, &sleeper.waiter)
                 if result == SUCCEEDED and operation == TAKE:
                     item = adopt(moved)

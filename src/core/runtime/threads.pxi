@@ -47,7 +47,8 @@ def _start_named_thread(target, str name):
 
 
 @cython.internal
-cdef class ThreadParker(Parker):
+@cython.final
+cdef class LockParker(Parker):
     cdef object bell  # a lock that is held, except between a wake and the end of the sleep
 
     def __cinit__(self):
@@ -68,11 +69,59 @@ cdef class ThreadParker(Parker):
         return 0
 
 
+cdef enum:
+    SLOW_RETAKE_NS = 1000000  # a wake that takes this long has lost the GIL to a busy thread
+    KEEP_GIL_FACTOR = 200  # wakes then keep the GIL for so many times the loss,
+    LONGEST_KEEP_NS = 2000000000  # within reason: the whole process may have been stopped
+
+cdef int64_t keep_gil_until = 0
+
+
+@cython.internal
+@cython.final
+cdef class FutexParker(Parker):
+    """Waking a thread takes microseconds, in which others that want the GIL would go to sleep for
+    it and need waking in turn. So the waker lets go of the GIL, which guards these fields."""
+
+    cdef int rung
+    cdef bint asleep
+
+    cdef object park(self, int64_t until):
+        PyErr_CheckSignals()  # one that has already arrived would not break the wait
+        cdef double seconds = min(seconds_until(until), LONGEST_PARK)
+        self.asleep = True
+        with nogil:
+            futex_wait(&self.rung, seconds)
+        self.asleep = self.rung = False
+        PyErr_CheckSignals()
+        return DONE
+
+    cdef int wake(self) except -1:
+        global keep_gil_until
+        cdef int64_t began, taken
+        self.rung = True
+        if not self.asleep:
+            return 0
+        self.asleep = False
+        began = perf_counter_ns()
+        if began < keep_gil_until:
+            futex_wake(&self.rung)
+            return 0
+        with nogil:
+            futex_wake(&self.rung)
+        taken = perf_counter_ns() - began
+        if taken >= SLOW_RETAKE_NS:
+            keep_gil_until = began + min(taken * KEEP_GIL_FACTOR, LONGEST_KEEP_NS)
+        return 0
+
+
 @cython.internal
 @cython.final
 cdef class ThreadRuntime(Runtime):
     cdef Parker new_parker(self):
-        return ThreadParker.__new__(ThreadParker)
+        if HAS_FUTEX and getattr(_threading.Lock, "__module__", None) == "_thread":  # no gevent
+            return FutexParker()
+        return LockParker()
 
     cdef object spawn(self, Errand errand):
         start_thread(_partial(_contextvars.copy_context().run, errand.drive), "hotpool-create")

@@ -57,11 +57,10 @@ class Worker(threading.Thread):
         # An empty context, so that tasks do not see whichever request started the thread.
         run = contextvars.Context().run
         super().__init__(target=run, args=(work, self), name=name, daemon=False)
-        # The quickest way to put one thread to sleep. It is looked up now, as gevent patches it.
-        calls: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        self.wake = partial(calls.put, True)
-        self.dismiss = partial(calls.put, False)
-        self.await_loan = calls.get
+        calls: BlockingDeque[bool] = BlockingDeque()
+        self.wake = partial(calls.append, True)
+        self.dismiss = partial(calls.append, False)
+        self.await_loan = calls.popleft
 
 
 @own_fast_methods
