@@ -12,6 +12,7 @@ import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from hotpool._errors import WrongLoop
@@ -73,9 +74,10 @@ class Binding:
         self.keeper.cancellation = loop.create_future()
 
     def probe(self) -> tuple[Callable[[], object], object]:
-        """The quickest call that tells, on the loop's thread, that it runs; and its answer."""
+        """The quickest call that tells a task on the loop's thread that it runs; and its answer."""
         if sys.version_info < (3, 12):  # there, asking for the running loop is a system call
-            return self.loop.is_running, True
+            loops_in_a_task = asyncio.tasks._current_tasks  # type: ignore[attr-defined]
+            return partial(loops_in_a_task.__contains__, self.loop), True
         return asyncio._get_running_loop, self.loop
 
     def post(self, callback: Callable[[], object], *, urgent: bool = True) -> None:

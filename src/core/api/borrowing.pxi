@@ -12,6 +12,12 @@ cdef extern from *:
     void set_error "PyErr_SetObject" (object kind, object error) noexcept
 
 
+cdef inline PySendResult hand_back(object obj, PyObject** result, PySendResult how) noexcept:
+    result[0] = <PyObject*>obj
+    retain(result[0])
+    return how
+
+
 @cython.internal
 @cython.final
 @cython.freelist(4)
@@ -21,8 +27,8 @@ cdef class Borrowing:
     cdef object cancel
     cdef LeaseCore lease
     cdef int64_t timeout
-    cdef Borrow borrow  # these two, if the short path would not do
-    cdef object flow
+    cdef Borrow borrow  # if the short path would not do
+    cdef object flow  # the rest of that borrow, once it has met an async hook
     cdef bint unstarted
     cdef bint by_statement
 
@@ -33,6 +39,7 @@ cdef class Borrowing:
     cdef PySendResult step(self, object sent, PyObject** result) except PYGEN_ERROR:
         cdef PoolCore pool = self.pool
         cdef LeaseCore lease = self.lease
+        cdef Borrow borrow = self.borrow
         result[0] = NULL
         if pool is not None:
             self.pool = None
@@ -41,7 +48,7 @@ cdef class Borrowing:
                 self.lease = None  # not ours to give up unless the claim succeeds
                 lease.claim(self.by_statement)
                 self.lease = lease
-        elif self.flow is None or self.borrow.is_asleep():
+        elif borrow is None or borrow.progress != PAUSED or borrow.has_a_task():
             raise RuntimeError("this borrow has already been awaited")
         try:
             if pool is not None:
@@ -54,22 +61,40 @@ cdef class Borrowing:
                 if unlikely(obj is NO_OBJECT):
                     obj = new_borrow(pool, self.key, self.timeout, self.cancel, lease)
                 if likely(type(obj) is not Borrow):
-                    result[0] = <PyObject*>obj
-                    retain(result[0])
-                    return PYGEN_RETURN
-                self.borrow = <Borrow>obj
-                self.flow = obj.run()
-            flow = self.flow
-            return PyIter_Send(flow, sent, result)
-        except BaseException:
+                    return hand_back(obj, result, PYGEN_RETURN)
+                self.borrow = borrow = <Borrow>obj
+            return self.step_borrow(borrow, sent, result)
+        except BaseException as error:
             self.give_up()
+            if isinstance(error, StopIteration):  # `await` would take it for the object
+                raise RuntimeError("a borrow raised StopIteration") from error
             raise
 
-    cdef void give_up(self) noexcept:
+    cdef inline PySendResult step_borrow(self, Borrow borrow, object sent,
+                                         PyObject** result) except PYGEN_ERROR:
+        cdef TaskParker parker = <TaskParker>borrow.parker
+        while self.flow is None:
+            if parker is not None and parker.must_yield():
+                return hand_back(parker, result, PYGEN_NEXT)
+            obj = borrow.advance()
+            parker = <TaskParker>borrow.parker
+            if obj is not NO_OBJECT:
+                if parker is not None:
+                    parker.dormitory.keep(parker)
+                return hand_back(obj, result, PYGEN_RETURN)
+            if borrow.holding:
+                self.flow = borrow.await_rest()
+                sent = None
+        flow = self.flow
+        return PyIter_Send(flow, sent, result)
+
+    cdef int give_up(self) except -1:
+        cdef Borrow borrow = self.borrow
         if self.lease is not None and self.pool is None:
             self.lease.move(ACQUIRING, UNUSED)
         self.pool = self.lease = self.flow = self.borrow = None
         self.unstarted = False
+        return 0 if borrow is None else borrow.abort()
 
     def __await__(self):
         return self

@@ -1,19 +1,20 @@
 # The borrow that must wait, create or await. It also takes over from `lend_now` when an idle
-# object fails a hook.
+# object fails a hook. It keeps its own state, which is cheaper than a coroutine.
 
 cdef enum:
     # How long `timeout=0` waits for maintenance to let go of a slot.
     UPKEEP_GRACE_NS = 1000000000
 
-
-cdef object borrow_flow(PoolCore pool, object key, int64_t timeout, object cancel, LeaseCore lease):
-    return new_borrow(pool, key, timeout, cancel, lease).run()
+cdef enum Progress:
+    PAUSED  # first, for one that has not begun
+    ADVANCING
+    OVER
 
 
 cdef Borrow new_borrow(PoolCore pool, object key, int64_t timeout, object cancel, LeaseCore lease):
     if cancel is not None and not isinstance(cancel, CancelToken):
         raise TypeError(f"cancel must be a CancelToken or None; got a {type(cancel).__name__}")
-    cdef Borrow borrow = Borrow.__new__(Borrow, pool)
+    cdef Borrow borrow = Borrow(pool)
     borrow.key = key
     borrow.cancel = <CancelToken>cancel
     borrow.lease = lease
@@ -34,52 +35,101 @@ cdef class Borrow(Maker):
     cdef int64_t next_overdue  # when a loan in its way can be abandoned, or 0
     cdef object reclaiming  # the task that is abandoning a loan for it
     cdef bint counted  # its failure is in the statistics
+    cdef bint holding  # the claim's slot is being made ready
+    cdef Progress progress
 
-    async def run(self):
+    def __del__(self):
+        # One that is asleep must leave the queue before it is freed, even as Python exits.
+        if self.progress == PAUSED and not (self.unstarted and is_finalizing()):
+            self.end()
+
+    cdef inline int take_turn(self) except -1:
+        with cython.critical_section(self):
+            progress = self.progress
+            if progress == PAUSED:
+                self.progress = ADVANCING
+        if unlikely(progress != PAUSED):
+            raise RuntimeError("this borrow has already been awaited")
+        return 0
+
+    cdef object advance(self):
+        """Returns the object. In an async pool it may instead pause, and return NO_OBJECT:
+        await the hook in `failure` if there is one, or else the parker, and call this again."""
+        self.take_turn()
+        obj = None
+        try:
+            obj = self.pursue()
+            return obj
+        finally:
+            if obj is NO_OBJECT:
+                self.progress = PAUSED
+            else:
+                self.end()
+
+    cdef int abort(self) except -1:
+        if self.progress != OVER:
+            self.take_turn()
+            self.end()
+        return 0
+
+    async def await_rest(self):
+        """Carry on from a pause for an async hook."""
+        obj = NO_OBJECT
+        try:
+            while obj is NO_OBJECT:
+                if self.holding:
+                    self.failure = await self.finish_hooks(self.failure, self.deadline)
+                else:
+                    await self.parker
+                obj = self.advance()
+            return obj
+        finally:
+            self.abort()
+
+    cdef inline object pursue(self):
         cdef PoolCore pool = self.pool
         cdef Claim* claim = self.claim
         cdef Answer answer
         cdef Loan loan
-        cdef bint holding = claim.slot != NULL
-        self.unstarted = False
-        try:
+        if self.deadline == 0:
+            self.unstarted = False
+            self.holding = claim.slot != NULL
             self.begin()
-            while True:
-                if holding:
-                    if is_unfinished(self.failure):
-                        self.failure = await self.finish_hooks(self.failure, self.deadline)
-                    if self.failure is None and claim.slot.state != DOOMED and lend_prepared(
-                        claim, self.lease is not None, self.request.arrived, &loan
-                    ):
-                        return self.deliver(&loan)
-                    self.turn_down()
-                    holding = False
-                answer = self.ask()
-                while answer == WAIT or answer == WAIT_FOR_HELPER:
-                    await self.sleep(answer)
-                    answer = self.ask()
-                if answer != SERVED:
-                    if claim.bucket.ledger == pool.ledger:
-                        self.refuse(answer)
-                    self.settle_up()  # forked meanwhile: ask the child's ledger
-                    self.begin()
+        while True:
+            if self.holding:
+                if is_unfinished(self.failure):
+                    return NO_OBJECT
+                if self.failure is None and claim.slot.state != DOOMED and lend_prepared(
+                    claim, self.lease is not None, self.request.arrived, &loan
+                ):
+                    return self.deliver(&loan)
+                self.turn_down()
+                self.holding = False
+            answer = self.ask()
+            if answer == WAIT or answer == WAIT_FOR_HELPER:
+                if self.sleep(answer) is not DONE:
+                    return NO_OBJECT
+                continue
+            if answer != SERVED:
+                if claim.bucket.ledger == pool.ledger:
+                    self.refuse(answer)
+                self.settle_up()  # forked meanwhile: ask the child's ledger
+                self.begin()
+                continue
+            if claim.permit:
+                if pool.runtime.awaits or pool.ledger.settings.create_in_background:
+                    self.commission()
                     continue
-                if claim.permit:
-                    if pool.runtime.awaits or pool.ledger.settings.create_in_background:
-                        self.commission()
-                        continue
-                    await self.create()
-                if claim.slot == NULL:
-                    continue
-                if claim.slot.state == NEW:
-                    prepare_new(claim, True)
-                if claim.slot.state != DOOMED:
-                    self.failure = run_borrow_hooks(pool, claim, self.timeout, self.deadline)
-                holding = True
-        finally:
-            self.end()
+                drive(self.create())
+            if claim.slot == NULL:
+                continue
+            if claim.slot.state == NEW:
+                prepare_new(claim, True)
+            if claim.slot.state != DOOMED and claim.steps:
+                self.failure = run_borrow_hooks(pool, claim, self.timeout, self.deadline)
+            self.holding = True
 
-    cdef int begin(self) except -1:
+    cdef inline int begin(self) except -1:
         self.deadline = deadline_for(self.pool, self.timeout, self.request.arrived)
         if self.claim.bucket == NULL:
             self.pool.check_open()
@@ -87,14 +137,15 @@ cdef class Borrow(Maker):
             self.pool.start(NULL)
         return 0
 
-    cdef object deliver(self, Loan* loan):
+    cdef inline object deliver(self, Loan* loan):
         """Leaves nothing for `end` that could fail once the loan is the caller's."""
-        withdraw(&self.request)
+        stop_waiting(&self.claim.bucket.ledger.room, &self.request.waiter)
         self.request.arrived = 0
         self.counted = True
         return hand_out(self.pool, self.claim.bucket, loan, self.lease)
 
     cdef int end(self) except -1:
+        self.progress = OVER
         if not self.counted and self.claim.bucket != NULL:
             count_failed_borrow(&self.request, 0)
         self.failure = self.error = None
@@ -105,13 +156,13 @@ cdef class Borrow(Maker):
                 self.cancel.parkers.discard(self.parker)
         return 0
 
-    cdef bint is_asleep(self) noexcept:
-        return type(self.parker) is TaskParker and (<TaskParker>self.parker).sleep == ASLEEP
+    cdef inline bint has_a_task(self) noexcept:
+        return self.parker is not None and (<TaskParker>self.parker).resume is not None
 
-    cdef bint is_cancelled(self) noexcept:
+    cdef inline bint is_cancelled(self) noexcept:
         return self.cancel is not None and self.cancel.cancelled
 
-    cdef Answer ask(self) except *:
+    cdef inline Answer ask(self) except? SHUT:
         cdef Ledger* ledger = self.claim.bucket.ledger
         cdef Answer answer
         if self.is_cancelled():
@@ -122,8 +173,6 @@ cdef class Borrow(Maker):
         answer = ask(&self.request)
         after_transition(self.pool, ledger)
         if answer == SERVED and self.error is not None:
-            if isinstance(self.error, StopIteration):
-                raise _Escape(self.error)
             raise self.error
         return answer
 
@@ -147,11 +196,12 @@ cdef class Borrow(Maker):
                 rejoin(&self.request)
         return ledger.settings.abandon_after
 
-    cdef object sleep(self, Answer answer):
+    cdef inline object sleep(self, Answer answer):
         """Returns what to await before asking again."""
         cdef int64_t until = self.deadline
         cdef bint on_sufferance = self.request.impatient and answer == WAIT
-        if self.parker is None:
+        cdef bint first = self.parker is None
+        if first:
             self.parker = self.pool.runtime.new_parker()
             if self.cancel is not None:
                 self.cancel.parkers.add(self.parker)
@@ -159,7 +209,8 @@ cdef class Borrow(Maker):
                 return DONE
         if on_sufferance:
             until = min(until, self.request.arrived + UPKEEP_GRACE_NS)
-        if perf_counter_ns() >= until:
+        # A first sleep that is already due ends at once, so the clock need not be read for it.
+        if not first and perf_counter_ns() >= until:
             self.refuse(REFUSED if on_sufferance else WAIT)
         if answer == WAIT and self.next_overdue:
             until = min(until, self.next_overdue)

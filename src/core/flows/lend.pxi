@@ -91,7 +91,7 @@ cdef object prepare_now(PoolCore pool, Claim* claim, int64_t timeout, LeaseCore 
     )
     borrow.take_over(claim)
     borrow.failure = failure
-    return borrow if pool.runtime.awaits else drive(borrow.run())
+    return borrow if pool.runtime.awaits else borrow.advance()
 
 
 cdef inline object lend_key_now(PoolCore pool, object key, int64_t timeout, LeaseCore lease):
@@ -116,4 +116,4 @@ cdef inline object borrow_blocking(PoolCore pool, object key, int64_t timeout, o
         obj = lend_key_now(pool, key, timeout, lease)
         if likely(obj is not NO_OBJECT):
             return obj
-    return drive(borrow_flow(pool, key, timeout, cancel, lease))
+    return new_borrow(pool, key, timeout, cancel, lease).advance()

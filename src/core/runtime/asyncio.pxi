@@ -93,7 +93,9 @@ cdef class TaskRuntime(Runtime):
         binding = self.home.bind(pool, to_borrow)
         if binding is not None:
             probe, expected = binding.probe()
-            dormitory = Dormitory(binding.loop)
+            dormitory = self.dormitory
+            if not here or dormitory.loop is not binding.loop:
+                dormitory = Dormitory(binding.loop)
             with cython.critical_section(self):
                 self.dormitory = dormitory
                 self.probe = probe
@@ -112,7 +114,7 @@ cdef class TaskRuntime(Runtime):
     cdef Parker new_parker(self):
         with cython.critical_section(self):
             dormitory = self.dormitory
-        return TaskParker.__new__(TaskParker, dormitory)
+        return dormitory.new_parker()
 
     cdef object spawn(self, Errand errand):
         # One that must first destroy the object it replaces counts as cleaning up.

@@ -1,10 +1,11 @@
 # How a task sleeps. A Future, a loop callback and a timer for each wait would cost more than the
 # rest of a contended loan, so a parker is its own future, the tasks woken in one turn of the loop
-# share one callback, and only a wait that lasts gets a timer.
+# share one callback, only a wait that lasts gets a timer, and parkers are used again.
 
-from cpython.contextvars cimport PyContext_Enter, PyContext_Exit
+from cpython.contextvars cimport PyContext_Enter, PyContext_Exit, PyContext_New
 
-from collections import deque as _deque
+cdef enum:
+    MOST_SPARE_PARKERS = 16
 
 cdef enum Sleep:
     AWAKE
@@ -20,19 +21,39 @@ cdef class Dormitory:
     """The sleeping tasks of one pool on one loop. Used only on the loop's thread."""
 
     cdef object loop
-    cdef object woken
+    cdef object finished  # a task is quicker to look at a real Future than at a parker
+    cdef TaskParker first_woken  # a queue, through `behind`
+    cdef TaskParker last_woken
+    cdef Py_ssize_t woken
     cdef bint flush_is_due
-    cdef set untimed
+    cdef list untimed  # in no order; each knows its index
+    cdef TaskParker spare  # a stack, through `behind`
+    cdef int spares
     cdef object patrol
     cdef int64_t patrol_at  # no later than the deadline of any untimed parker
 
     def __cinit__(self, loop):
         self.loop = loop
-        self.woken = _deque()
-        self.untimed = set()
+        self.finished = loop.create_future()
+        self.finished.set_result(None)
+        self.untimed = []
         self.patrol_at = UNLIMITED
 
-    cdef int admit(self, TaskParker parker) except -1:
+    cdef inline TaskParker new_parker(self):
+        cdef TaskParker parker = self.spare
+        if parker is None:
+            return TaskParker(self)
+        self.spare, parker.behind = parker.behind, None
+        self.spares -= 1
+        return parker
+
+    cdef inline void keep(self, TaskParker parker) noexcept:
+        """Keep a parker that has left for another wait. A late wake will be a harmless one."""
+        if self.spares < MOST_SPARE_PARKERS:
+            parker.behind, self.spare = self.spare, parker
+            self.spares += 1
+
+    cdef inline int admit(self, TaskParker parker) except -1:
         cdef int64_t now
         if parker.until < self.patrol_at:
             if self.patrol is not None:
@@ -41,10 +62,19 @@ cdef class Dormitory:
             now = perf_counter_ns()
             self.patrol = self.loop.call_later(
                 min(seconds_until(parker.until) / 2, LONGEST_PARK), self.set_timers,
-                context=_contextvars.Context(),
+                context=PyContext_New(),
             )
             self.patrol_at = now + (parker.until - now) // 2
-        self.untimed.add(parker)  # which also keeps the waiting task alive
+        self.untimed.append(parker)  # which also keeps the waiting task alive
+        parker.index = len(self.untimed) - 1
+        return 0
+
+    cdef inline int discharge(self, TaskParker parker) except -1:
+        cdef TaskParker last = self.untimed.pop()
+        if last is not parker:
+            last.index = parker.index
+            self.untimed[parker.index] = last
+        parker.index = -1
         return 0
 
     def set_timers(self):
@@ -52,29 +82,47 @@ cdef class Dormitory:
         cdef TaskParker parker
         while self.untimed:
             parker = self.untimed.pop()
+            parker.index = -1
             parker.timer = self.loop.call_later(
                 min(seconds_until(parker.until), LONGEST_PARK), parker.ring
             )
 
-    cdef int request_flush(self) except -1:
+    cdef inline int add_woken(self, TaskParker parker) except -1:
+        if self.woken:
+            self.last_woken.behind = parker
+        else:
+            self.first_woken = parker
+        self.last_woken = parker
+        self.woken += 1
+        return self.request_flush()
+
+    cdef inline TaskParker take_woken(self):
+        cdef TaskParker parker = self.first_woken
+        self.first_woken, parker.behind = parker.behind, None
+        self.woken -= 1
+        if not self.woken:
+            self.last_woken = None
+        return parker
+
+    cdef inline int request_flush(self) except -1:
         if not self.flush_is_due and self.woken:
-            self.loop.call_soon(self.flush, context=_contextvars.Context())
+            self.loop.call_soon(self.flush, context=PyContext_New())
             self.flush_is_due = True
         return 0
 
     def flush(self):
         cdef TaskParker parker
-        cdef Py_ssize_t left = len(self.woken)
+        cdef Py_ssize_t left = self.woken
         self.flush_is_due = False
         try:
             while left and self.woken:  # a task may run a nested loop, which takes the rest
                 left -= 1
-                parker = self.woken.popleft()
+                parker = self.take_woken()
                 resume, parker.resume = parker.resume, None
-                context = parker.context
+                context, parker.context = parker.context, None
                 PyContext_Enter(context)
                 try:
-                    resume(parker)
+                    resume(self.finished if parker.sleep == WOKEN else parker)
                 finally:
                     PyContext_Exit(context)
         finally:
@@ -83,20 +131,26 @@ cdef class Dormitory:
 
 @cython.internal
 @cython.final
+@cython.trashcan(True)
 cdef class TaskParker(Parker):
     cdef Dormitory dormitory
+    cdef TaskParker behind
     cdef unsigned long thread
     cdef Sleep sleep
     cdef bint rung  # while it was not asleep
     cdef int64_t until
+    cdef Py_ssize_t index  # among the dormitory's untimed, or -1
     cdef object timer
-    cdef object resume
+    cdef object resume  # the task's callback, until the flush that calls it
     cdef object context
     cdef object cancel_message
+    cdef readonly object _loop
     cdef public bint _asyncio_future_blocking
 
     def __cinit__(self, Dormitory dormitory not None):
         self.dormitory = dormitory
+        self._loop = dormitory.loop
+        self.index = -1
         self.thread = PyThread_get_thread_ident()
 
     cdef object park(self, int64_t until):
@@ -112,14 +166,14 @@ cdef class TaskParker(Parker):
     cdef int wake_from_anywhere(self) except -1:
         return self.wake_by(False)
 
-    cdef int wake_by(self, bint ringing_here) except -1:
+    cdef inline int wake_by(self, bint ringing_here) except -1:
         try:
             if ringing_here:
                 self.ring()
             else:
-                self.dormitory.loop.call_soon_threadsafe(self.ring)
+                self._loop.call_soon_threadsafe(self.ring)
         except RuntimeError:
-            if not self.dormitory.loop.is_closed():
+            if not self._loop.is_closed():
                 raise
         return 0
 
@@ -130,18 +184,17 @@ cdef class TaskParker(Parker):
             self.rung = self.sleep != WOKEN
             self.dormitory.request_flush()  # in case the last request was interrupted
 
-    cdef int end_sleep(self, Sleep how) except -1:
+    cdef inline int end_sleep(self, Sleep how) except -1:
         self.sleep = how
-        self.dormitory.woken.append(self)
-        return self.dormitory.request_flush()
+        return self.dormitory.add_woken(self)
 
     cdef int leave(self) except -1:
         self.sleep = AWAKE
         if self.timer is not None:
             self.timer.cancel()
             self.timer = None
-        else:
-            self.dormitory.untimed.discard(self)
+        elif self.index >= 0:
+            self.dormitory.discharge(self)
         return 0
 
     # What a task needs of the future that it waits for.
@@ -153,17 +206,20 @@ cdef class TaskParker(Parker):
         return self
 
     def __next__(self):
+        if self.must_yield():
+            return self
+        raise StopIteration
+
+    cdef inline bint must_yield(self) noexcept:
         if self.sleep != DROWSY:
             self.sleep = AWAKE
-            raise StopIteration
+            return False
         self._asyncio_future_blocking = True
-        return self
+        return True
 
-    @property
-    def _loop(self):
-        return self.dormitory.loop
-
-    def add_done_callback(self, resume, *, context):
+    def add_done_callback(self, resume not None, *, context):
+        if self.sleep != DROWSY or self.resume is not None:
+            raise RuntimeError("only the task that is borrowing can wait for this")
         self.resume = resume
         self.context = context
         self.sleep = ASLEEP
