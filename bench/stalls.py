@@ -9,11 +9,13 @@ from typing import Any
 from hotpool import Pool
 
 
-def longest_gap(pool: Pool[Any], work: Callable[[], object]) -> float:
-    """The longest gap between this thread's loans while another thread runs `work`."""
+def longest_gap(pool: Pool[Any], work: Callable[[], object], turn: float = 50e-6) -> float:
+    """The longest gap between this thread's loans while another thread runs `work`.
+
+    Threads switch after `turn` seconds. A short one shows the longest step that is not interrupted.
+    """
     usual = sys.getswitchinterval()
-    # The usual 5 ms turns would hide the time for which the work cannot be interrupted.
-    sys.setswitchinterval(50e-6)
+    sys.setswitchinterval(turn)
     try:
         with ThreadPoolExecutor(1) as executor:
             executor.submit(time.sleep, 0.002)  # the borrower is running before the work starts

@@ -2,22 +2,19 @@
 
 import os
 import threading
+import time
 from collections import UserList
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import Self, cast
 
 from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
-from prometheus_client.utils import floatToGoString
 
 from hotpool._labels import KeyLabel
-from hotpool.prometheus._figures import BOUNDS, METRICS, Figures, add
+from hotpool.prometheus._figures import CELLS, METRICS, Figures, add
 from hotpool.prometheus._tally import MOST_GONE, Tally, is_default_name
-
-_BOUND_LABELS = [floatToGoString(bound) for bound in BOUNDS]  # type: ignore[no-untyped-call]
 
 
 class PoolCollector(Collector):
@@ -32,9 +29,13 @@ class PoolCollector(Collector):
     def collect(self) -> Iterator[Family]:
         levels, totals = self._read()
         for family in self.describe():
-            make = partial(_samples, family.name, levels if family.type == "gauge" else totals)
+            samples = _histograms if family.type == "histogram" else _samples
+            make = partial(samples, family.name, levels if family.type == "gauge" else totals)
             family.samples = cast("list[Sample]", _Streamed.of(make))
             yield family
+        # The client now joins its reply, which cannot be interrupted. On a new turn at the GIL,
+        # that does not come on top of a turn that borrowers have already waited through.
+        time.sleep(1e-6)
 
     def _start_afresh(self) -> None:
         self._lock = threading.Lock()
@@ -47,8 +48,7 @@ class PoolCollector(Collector):
         with self._lock:
             levels, totals = self._tally.read(self.key_label)
             for pool, figures in totals.items():
-                for series, value in self._totals.get(pool, {}).items():
-                    add(figures, series, value)
+                add(figures, self._totals.get(pool, {}).items())
             # Latest first. A name's next pool carries on from its last, or `rate` would miss both.
             gone = [name for name in self._totals if not (name in totals or is_default_name(name))]
             totals.update((name, self._totals[name]) for name in gone[:MOST_GONE])
@@ -81,18 +81,19 @@ class _Streamed(UserList[Sample]):
 
 def _samples(name: str, by_pool: dict[str, Figures]) -> Iterator[Sample]:
     metric = METRICS[name]
+    sample_name = f"{name}_total" if metric.kind == "counter" else name
     for pool, figures in by_pool.items():
         for series, value in figures.items():
-            if series[0] != name:
-                continue
-            labels = dict(zip(metric.labels, (pool, *series[1:]), strict=True))
-            if metric.kind == "histogram":
-                *buckets, total = value
-                for bound, count in zip(_BOUND_LABELS, accumulate(buckets), strict=True):
-                    yield Sample(f"{name}_bucket", {**labels, "le": bound}, count)
-                yield Sample(f"{name}_count", labels, sum(buckets))
-                yield Sample(f"{name}_sum", labels, total)
-            else:
-                yield Sample(
-                    f"{name}_total" if metric.kind == "counter" else name, labels, value[0]
-                )
+            if series[0] == name:
+                labels = dict(zip(metric.labels, (pool, *series[1:]), strict=True))
+                yield Sample(sample_name, labels, value)
+
+
+def _histograms(name: str, by_pool: dict[str, Figures]) -> Iterator[Sample]:
+    *buckets, total = CELLS[name]
+    for pool, figures in by_pool.items():
+        for bucket in buckets:
+            count = figures.get(bucket, 0)
+            yield Sample(f"{name}_bucket", {"pool": pool, "le": bucket[1]}, count)
+        yield Sample(f"{name}_count", {"pool": pool}, count)
+        yield Sample(f"{name}_sum", {"pool": pool}, figures.get(total, 0))

@@ -3,6 +3,7 @@
 A thread does so from `stats()`. A listener would have every loan take the client's global lock.
 """
 
+import operator
 import os
 import threading
 import time
@@ -11,7 +12,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from hotpool._labels import KeyLabel
 from hotpool._per_process import PerProcess
-from hotpool.prometheus._figures import BOUNDS, METRICS, Value
+from hotpool.prometheus._figures import BOUNDS, CELLS, METRICS, Figures
 from hotpool.prometheus._tally import Tally
 
 _INTERVAL = 1.0
@@ -23,10 +24,13 @@ _gauges = {
 }
 _counters = {
     name: Counter(name, metric.help, metric.labels, registry=None)
-    if metric.kind == "counter"
-    else Histogram(name, metric.help, metric.labels, registry=None, buckets=BOUNDS)
     for name, metric in METRICS.items()
-    if metric.kind != "gauge"
+    if metric.kind == "counter"
+}
+_histograms = {
+    name: Histogram(name, metric.help, metric.labels, registry=None, buckets=BOUNDS)
+    for name, metric in METRICS.items()
+    if metric.kind == "histogram"
 }
 
 # It outlives a publisher, so that the next does not count everything again. The unused pools of
@@ -58,12 +62,11 @@ class _Publisher:
             self._finished = last
             levels, gains = _tally.read(self._key_label)
             for pool, figures in gains.items():
-                for (name, *labels), value in figures.items():
-                    _increase(_counters[name].labels(pool, *labels), value)
+                _increase(pool, figures)
             shown = {
                 _gauges[name].labels(pool, *labels): level
                 for pool, figures in levels.items()
-                for (name, *labels), (level,) in figures.items()
+                for (name, *labels), level in figures.items()
                 if not last
             }
             # A series cannot be taken out of the files, so one that has gone reads zero.
@@ -72,13 +75,18 @@ class _Publisher:
             self._shown = set(shown)
 
 
-def _increase(metric: Counter | Histogram, gain: Value) -> None:
-    if isinstance(metric, Counter):
-        metric.inc(gain[0])
-    elif any(gain):
-        # The client has no public way to record many observations at once.
-        for cell, amount in zip((*metric._buckets, metric._sum), gain, strict=True):
-            cell.inc(amount)
+def _increase(pool: str, gains: Figures) -> None:
+    for (name, *labels), gain in gains.items():
+        if name in _counters:
+            _counters[name].labels(pool, *labels).inc(gain)
+    for name, cells in CELLS.items():
+        histogram = _histograms[name].labels(pool)
+        *below, total = (gains.get(cell, 0) for cell in cells)
+        amounts = (*map(operator.sub, below, (0, *below)), total)
+        if any(amounts):
+            # The client has no public way to record many observations at once.
+            for value, amount in zip((*histogram._buckets, histogram._sum), amounts, strict=True):
+                value.inc(amount)
 
 
 if hasattr(os, "register_at_fork"):

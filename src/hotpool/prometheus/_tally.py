@@ -3,7 +3,6 @@
 Adding up gains, and not totals, keeps a counter from falling when one of two pools of a name goes.
 """
 
-import operator
 import os
 import re
 import sys
@@ -49,8 +48,7 @@ class Tally:
             name = printable(pool.name)
             self.count(pool, name)
             if not pool.closed and (self._unused_too or pool._is_started()):
-                for series, value in gauges(pool, pool.stats(), key_label):
-                    add(levels[name], series, value)
+                add(levels[name], gauges(pool, pool.stats(), key_label))
         with self._lock:
             gains, self._gains, self._missed = self._gains, defaultdict(dict), set()
         return levels, gains
@@ -76,10 +74,7 @@ class Tally:
         stats = pool.stats()
         now = counts(stats)
         notes[self._mark] = name, now
-        gains = self._gains[name]
-        for series, value in now.items():
-            old = before.get(series)
-            add(gains, series, tuple(map(operator.sub, value, old)) if old else value)
+        add(self._gains[name], ((series, now[series] - before.get(series, 0)) for series in now))
         if pool.closed and stats.idle + stats.active + stats.creating + stats.destroying:
             self._emptying[id(pool)] = pool
         else:
