@@ -47,7 +47,7 @@ static inline void hp_futex_wait(int *word, double seconds) {
 #define hp_futex_wake(word) syscall(SYS_futex, word, 129, 1)
 #else
 #define HP_HAS_FUTEX 0
-#define hp_futex_wait(word, seconds) ((void)0)
+#define hp_futex_wait(word, seconds) ((void)(seconds))
 #define hp_futex_wake(word) ((void)0)
 #endif
 

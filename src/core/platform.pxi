@@ -40,6 +40,7 @@ cdef extern from "Python.h":
         PYGEN_RETURN
         PYGEN_ERROR
         PYGEN_NEXT
+    PyObject* new_reference "Py_NewRef" (object obj)
     PySendResult PyIter_Send(object iterator, object value, PyObject** result) except PYGEN_ERROR
 
 cdef extern from *:

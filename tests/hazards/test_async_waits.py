@@ -9,7 +9,7 @@ import weakref
 import pytest
 from support import run_python
 
-from hotpool import AsyncKeyedPool, AsyncPool
+from hotpool import AsyncKeyedPool, AsyncPool, PoolTimeout
 
 
 async def start_waiting(pool, borrow, **options):
@@ -102,6 +102,29 @@ def test_stop_iteration_from_a_key_is_not_taken_for_an_object():
             with pytest.raises(RuntimeError) as caught:
                 await pool.borrow(Key())
             assert isinstance(caught.value.__cause__, StopIteration)
+
+    asyncio.run(main())
+
+
+@pytest.mark.filterwarnings("ignore:the .* signature of throw:DeprecationWarning")
+@pytest.mark.parametrize("in_three_parts", [False, True])
+def test_what_is_thrown_into_a_wait_comes_out_as_it_is(in_three_parts):
+    async def main():
+        async with AsyncPool(object, max_size=1) as pool, pool.lease():
+            borrow, error = pool.borrow(), asyncio.CancelledError("why")
+            borrow.send(None)
+            with pytest.raises(asyncio.CancelledError) as caught:
+                borrow.throw(*((type(error), error, None) if in_three_parts else (error,)))
+            assert (caught.value, pool.num_waiting) == (error, 0)
+
+    asyncio.run(main())
+
+
+def test_a_borrow_whose_time_is_up_does_not_wait_for_the_loop():
+    async def main():
+        async with AsyncPool(object, max_size=1) as pool, pool.lease():
+            with pytest.raises(PoolTimeout):
+                pool.borrow(1e-9).send(None)
 
     asyncio.run(main())
 

@@ -9,7 +9,7 @@ from support import until
 from hazards.alarm import Alarm
 from hazards.interrupts import STORMS, storm
 from hazards.tools import isolated
-from hotpool import Pool
+from hotpool import CancelToken, Pool
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX signals")
 
@@ -18,6 +18,31 @@ pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs 
 def test_no_slot_is_lost(kind, style):
     count = 10_000 if (kind, style) == ("plain", "bare") else 1000
     assert isolated(storm, kind, style, count)["interrupts"] == count
+
+
+@pytest.mark.parametrize("leased", [False, True])
+def test_an_interrupt_in_an_errand_after_the_hand_out_ends_the_loan(leased):
+    interrupts = []
+
+    class Interrupted(Pool):
+        def _request_refill(self):
+            if interrupts:
+                raise interrupts.pop()
+
+    def leave_an_errand(event):
+        pool.remove_listener(leave_an_errand)
+        interrupts.extend([KeyboardInterrupt(), KeyboardInterrupt()])
+        with pytest.raises(KeyboardInterrupt):
+            pool.resume()  # asks for a refill
+
+    with Interrupted(object, min_idle=1) as pool:
+        pool.add_listener(leave_an_errand)
+        lease = pool.lease(cancel=CancelToken())  # a token rules out the short path
+        with pytest.raises(KeyboardInterrupt):
+            lease.acquire() if leased else pool.borrow(cancel=CancelToken())
+        assert (pool.num_active, pool.num_idle, pool.stats().borrowed) == (0, 1, 1)
+        with lease:
+            assert pool.num_active == 1
 
 
 def interrupt_first_uses(count):

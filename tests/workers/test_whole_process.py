@@ -145,3 +145,36 @@ def test_gevent():
             print(sorted(future.result() for future in as_completed(futures)))
     """)
     assert output == "[0, 0, 1, 1, 2, 2]\n"
+
+
+@pytest.mark.no_sanitizer
+def test_idle_workers_leave_gevents_hub_nothing_to_wait_for():
+    pytest.importorskip("gevent")
+    output = run_python("""
+        from gevent import monkey
+        monkey.patch_all()
+        import gevent
+        from hotpool import WorkerPool
+
+        with WorkerPool(2, idle_timeout=None) as workers:
+            workers.submit(int).result()
+            print(gevent.wait(timeout=20))
+    """)
+    assert output == "True\n"
+
+
+def test_a_worker_does_not_sleep_on_locks_that_are_patched_after_it_started():
+    output = run_python("""
+        import queue, threading
+        from hotpool import WorkerPool
+
+        real, used, done = threading.Lock, [], queue.SimpleQueue()
+        with WorkerPool(1) as workers:
+            worker = workers.submit(threading.get_ident).result()
+            threading.Lock = lambda: used.append(threading.get_ident()) or real()
+            for number in range(100):
+                workers.spawn(done.put, number)
+                done.get()
+        print(worker in used)
+    """)
+    assert output == "False\n"

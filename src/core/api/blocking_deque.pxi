@@ -18,6 +18,7 @@ cdef class BlockingDeque:
 
     cdef Line* line
     cdef Custody custody
+    cdef bint keeps_to_futex
     cdef object __weakref__
 
     def __cinit__(self):
@@ -48,6 +49,11 @@ cdef class BlockingDeque:
     def __class_getitem__(cls, arguments):
         return Py_GenericAlias(cls, arguments)
 
+    def _keep_to_futex(self):
+        """For a real thread's own deque, should gevent patch later. False if there is no futex."""
+        self.keeps_to_futex = may_use_futex()
+        return self.keeps_to_futex
+
     @cython.final
     cdef inline object transfer(self, Operation operation, bint left, object item, object timeout):
         cdef int64_t patience = UNLIMITED if timeout is None else read_duration(timeout)
@@ -70,7 +76,7 @@ cdef class BlockingDeque:
         cdef Parker parker
         if result == BLOCKED and patience:
             sleeper = LineWaiter.__new__(LineWaiter)
-            parker = THREADS.new_parker()
+            parker = FutexParker() if self.keeps_to_futex else THREADS.new_parker()
             sleeper.waiter.parker = <PyObject*>parker
             try:
                 result = attempt(self.line, operation, left, &moved, &sleeper.waiter)

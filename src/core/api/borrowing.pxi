@@ -9,12 +9,17 @@ cdef extern from *:
         ((type)->tp_iternext = (next), (type)->tp_as_async->am_send = (send))
     """
     void set_stepping_slots "hp_set_stepping_slots" (PyTypeObject*, void*, void*)
-    void set_error "PyErr_SetObject" (object kind, object error) noexcept
+
+cdef extern from "Python.h":
+    ctypedef struct PyStopIterationObject:
+        PyObject* value
+    void restore_error "PyErr_Restore" (PyObject* kind, PyObject* error, PyObject* trace) noexcept
+
+cdef tuple NO_ARGUMENTS = ()
 
 
 cdef inline PySendResult hand_back(object obj, PyObject** result, PySendResult how) noexcept:
-    result[0] = <PyObject*>obj
-    retain(result[0])
+    result[0] = new_reference(obj)
     return how
 
 
@@ -114,7 +119,7 @@ cdef class Borrowing:
     def throw(self, error, *details):
         try:
             if self.flow is None:
-                raise error
+                (_ for _ in ()).throw(error, *details)  # raises it, in any of its forms
             return self.flow.throw(error, *details)
         except BaseException:
             self.give_up()
@@ -134,11 +139,15 @@ cdef PySendResult send_to_borrowing(PyObject* borrowing, PyObject* sent,
 
 
 cdef PyObject* step_borrowing(PyObject* borrowing) except? NULL:
-    """Ends without the traceback entry that a `raise` would build."""
+    """Ends without the arguments, context and traceback entry that a `raise` would build."""
     cdef PyObject* result = NULL
     if (<Borrowing>borrowing).step(None, &result) != PYGEN_RETURN:
         return result
-    set_error(StopIteration, StopIteration(adopt(result)))
+    obj = adopt(result)
+    cdef PyTypeObject* kind = <PyTypeObject*>StopIteration
+    stop = kind.tp_new(StopIteration, <PyObject*>NO_ARGUMENTS, NULL)
+    (<PyStopIterationObject*>stop).value = new_reference(obj)
+    restore_error(new_reference(StopIteration), new_reference(stop), NULL)
     return NULL
 
 

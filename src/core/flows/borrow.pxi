@@ -4,6 +4,7 @@
 cdef enum:
     # How long `timeout=0` waits for maintenance to let go of a slot.
     UPKEEP_GRACE_NS = 1000000000
+    LONG_PATIENCE_NS = 100000000  # a first sleep with this long to go need not read the clock
 
 cdef enum Progress:
     PAUSED  # first, for one that has not begun
@@ -63,7 +64,7 @@ cdef class Borrow(Maker):
         finally:
             if obj is NO_OBJECT:
                 self.progress = PAUSED
-            else:
+            elif self.progress != OVER:
                 self.end()
 
     cdef int abort(self) except -1:
@@ -98,6 +99,8 @@ cdef class Borrow(Maker):
         while True:
             if self.holding:
                 if is_unfinished(self.failure):
+                    if self.parker is not None:
+                        self.parker.leave()  # now, since a finalizer may be on another thread
                     return NO_OBJECT
                 if self.failure is None and claim.slot.state != DOOMED and lend_prepared(
                     claim, self.lease is not None, self.request.arrived, &loan
@@ -138,11 +141,20 @@ cdef class Borrow(Maker):
         return 0
 
     cdef inline object deliver(self, Loan* loan):
-        """Leaves nothing for `end` that could fail once the loan is the caller's."""
+        """If anything fails on the way to the caller, the loan is ended again."""
+        obj = <object>loan.obj
         stop_waiting(&self.claim.bucket.ledger.room, &self.request.waiter)
         self.request.arrived = 0
         self.counted = True
-        return hand_out(self.pool, self.claim.bucket, loan, self.lease)
+        lent = hand_out(self.pool, self.claim.bucket, loan, None)
+        try:
+            self.end()  # it may find errands that another thread has yet to run
+        except BaseException:
+            give_back(self.pool, obj, loan.serial, True, RELEASE, MOVES_ON)
+            raise
+        if self.lease is not None:
+            self.lease.begin(obj, loan.serial)
+        return lent
 
     cdef int end(self) except -1:
         self.progress = OVER
@@ -209,8 +221,8 @@ cdef class Borrow(Maker):
                 return DONE
         if on_sufferance:
             until = min(until, self.request.arrived + UPKEEP_GRACE_NS)
-        # A first sleep that is already due ends at once, so the clock need not be read for it.
-        if not first and perf_counter_ns() >= until:
+        cdef bint surely_early = first and until - self.request.arrived >= LONG_PATIENCE_NS
+        if not surely_early and perf_counter_ns() >= until:
             self.refuse(REFUSED if on_sufferance else WAIT)
         if answer == WAIT and self.next_overdue:
             until = min(until, self.next_overdue)

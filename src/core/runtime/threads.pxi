@@ -115,13 +115,16 @@ cdef class FutexParker(Parker):
         return 0
 
 
+cdef bint may_use_futex() except -1:
+    """Not once gevent has patched the locks, since it would stop every greenlet."""
+    return HAS_FUTEX and getattr(_threading.Lock, "__module__", None) == "_thread"
+
+
 @cython.internal
 @cython.final
 cdef class ThreadRuntime(Runtime):
     cdef Parker new_parker(self):
-        if HAS_FUTEX and getattr(_threading.Lock, "__module__", None) == "_thread":  # no gevent
-            return FutexParker()
-        return LockParker()
+        return FutexParker() if may_use_futex() else LockParker()
 
     cdef object spawn(self, Errand errand):
         start_thread(_partial(_contextvars.copy_context().run, errand.drive), "hotpool-create")

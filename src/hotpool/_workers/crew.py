@@ -50,6 +50,15 @@ class Tally:
         self.completed = self.failed = 0
 
 
+def _channel() -> tuple[Callable[[bool], None], Callable[[], bool]]:
+    """The two ends of the quickest way to put one thread to sleep."""
+    calls: BlockingDeque[bool] = BlockingDeque()
+    if calls._keep_to_futex():
+        return calls.append, calls.popleft
+    simple: queue.SimpleQueue[bool] = queue.SimpleQueue()  # looked up now, as gevent patches it
+    return simple.put, simple.get
+
+
 class Worker(threading.Thread):
     """The pooled object: a thread that is woken once for each loan."""
 
@@ -57,10 +66,9 @@ class Worker(threading.Thread):
         # An empty context, so that tasks do not see whichever request started the thread.
         run = contextvars.Context().run
         super().__init__(target=run, args=(work, self), name=name, daemon=False)
-        calls: BlockingDeque[bool] = BlockingDeque()
-        self.wake = partial(calls.append, True)
-        self.dismiss = partial(calls.append, False)
-        self.await_loan = calls.popleft
+        call, self.await_loan = _channel()
+        self.wake = partial(call, True)
+        self.dismiss = partial(call, False)
 
 
 @own_fast_methods
