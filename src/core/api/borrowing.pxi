@@ -25,7 +25,7 @@ cdef inline PySendResult hand_back(object obj, PyObject** result, PySendResult h
 
 @cython.internal
 @cython.final
-@cython.freelist(4)
+@cython.freelist(16)
 cdef class Borrowing:
     cdef PoolCore pool  # None once it has started
     cdef object key
