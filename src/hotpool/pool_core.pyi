@@ -17,6 +17,7 @@ _Flow: TypeAlias = Coroutine[Any, Any, _T]
 _Listeners: TypeAlias = tuple[Callable[[PoolEvent], object], ...]
 
 BUCKET_BOUNDS: tuple[float, ...]
+DESTROY_REASONS: tuple[str, ...]
 
 def drive(flow: _Flow[_T]) -> _T: ...
 def open_pools() -> list[PoolCore[Any]]: ...

@@ -72,8 +72,11 @@ def test_a_scrape_over_http_shows_a_pool_built_later(registry, build):
         "destroys_total invalidated": 1,
         "wait_seconds_count": 7,
         "wait_seconds_sum": pool.stats().wait_time.total,
+        "hold_seconds_sum": pool.stats().hold_time.total,
+        "create_seconds_sum": pool.stats().create_time.total,
     }
     assert {name: found[name] for name in expected} == expected
+    assert [name for name in found if "destroys" in name] == ["destroys_total invalidated"]
 
 
 def test_buckets_are_the_pools_own_and_valid_openmetrics(registry, build):

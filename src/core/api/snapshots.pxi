@@ -13,6 +13,8 @@ cdef enum:
 
 BUCKET_BOUNDS = tuple([2.0 ** (FIRST_BOUND_BIT + bound) * 1e-9 for bound in range(BOUND_COUNT)])
 
+DESTROY_REASONS = REASON_NAMES[1:]
+
 cdef struct Summary:
     int64_t count
     double total

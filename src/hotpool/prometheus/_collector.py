@@ -11,10 +11,22 @@ from typing import Self, cast
 from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
+from prometheus_client.utils import floatToGoString
 
 from hotpool._labels import KeyLabel
-from hotpool.prometheus._figures import CELLS, METRICS, Figures, add
+from hotpool.prometheus._figures import (
+    BOUNDS,
+    METRICS,
+    NO_COUNTS,
+    PLACES,
+    Counts,
+    Levels,
+    counter_series,
+    plus,
+)
 from hotpool.prometheus._tally import MOST_GONE, Tally, is_default_name
+
+_BOUND_LABELS = [floatToGoString(bound) for bound in BOUNDS]  # type: ignore[no-untyped-call]
 
 
 class PoolCollector(Collector):
@@ -29,8 +41,11 @@ class PoolCollector(Collector):
     def collect(self) -> Iterator[Family]:
         levels, totals = self._read()
         for family in self.describe():
-            samples = _histograms if family.type == "histogram" else _samples
-            make = partial(samples, family.name, levels if family.type == "gauge" else totals)
+            if family.type == "gauge":
+                make = partial(_gauges, family.name, levels)
+            else:
+                samples = _counters if family.type == "counter" else _histograms
+                make = partial(samples, family.name, totals)
             family.samples = cast("list[Sample]", _Streamed.of(make))
             yield family
         # The client now joins its reply, which cannot be interrupted. On a new turn at the GIL,
@@ -39,16 +54,16 @@ class PoolCollector(Collector):
 
     def _start_afresh(self) -> None:
         self._lock = threading.Lock()
-        self._totals: dict[str, Figures] = {}
+        self._totals: dict[str, Counts] = {}
         self._pid = os.getpid()
 
-    def _read(self) -> tuple[dict[str, Figures], dict[str, Figures]]:
+    def _read(self) -> tuple[dict[str, Levels], dict[str, Counts]]:
         if self._pid != os.getpid():  # as the pools did at the fork
             self._start_afresh()
         with self._lock:
             levels, totals = self._tally.read(self.key_label)
-            for pool, figures in totals.items():
-                add(figures, self._totals.get(pool, {}).items())
+            for pool, gains in totals.items():
+                totals[pool] = plus(self._totals.get(pool, NO_COUNTS), gains)
             # Latest first. A name's next pool carries on from its last, or `rate` would miss both.
             gone = [name for name in self._totals if not (name in totals or is_default_name(name))]
             totals.update((name, self._totals[name]) for name in gone[:MOST_GONE])
@@ -79,21 +94,27 @@ class _Streamed(UserList[Sample]):
         return iter(self.data) if "data" in vars(self) else self._make()
 
 
-def _samples(name: str, by_pool: dict[str, Figures]) -> Iterator[Sample]:
-    metric = METRICS[name]
-    sample_name = f"{name}_total" if metric.kind == "counter" else name
-    for pool, figures in by_pool.items():
-        for series, value in figures.items():
+def _sample(name: str, suffix: str, labels: tuple[str, ...], value: float) -> Sample:
+    return Sample(name + suffix, dict(zip(METRICS[name].labels, labels, strict=True)), value)
+
+
+def _gauges(name: str, by_pool: dict[str, Levels]) -> Iterator[Sample]:
+    for pool, levels in by_pool.items():
+        for series, value in levels.items():
             if series[0] == name:
-                labels = dict(zip(metric.labels, (pool, *series[1:]), strict=True))
-                yield Sample(sample_name, labels, value)
+                yield _sample(name, "", (pool, *series[1:]), value)
 
 
-def _histograms(name: str, by_pool: dict[str, Figures]) -> Iterator[Sample]:
-    *buckets, total = CELLS[name]
-    for pool, figures in by_pool.items():
-        for bucket in buckets:
-            count = figures.get(bucket, 0)
-            yield Sample(f"{name}_bucket", {"pool": pool, "le": bucket[1]}, count)
-        yield Sample(f"{name}_count", {"pool": pool}, count)
-        yield Sample(f"{name}_sum", {"pool": pool}, figures.get(total, 0))
+def _counters(name: str, by_pool: dict[str, Counts]) -> Iterator[Sample]:
+    for pool, counts in by_pool.items():
+        for labels, value in counter_series(name, counts):
+            yield _sample(name, "_total", (pool, *labels), value)
+
+
+def _histograms(name: str, by_pool: dict[str, Counts]) -> Iterator[Sample]:
+    for pool, counts in by_pool.items():
+        *buckets, total = counts[PLACES[name]]
+        for bound, count in zip(_BOUND_LABELS, buckets, strict=True):
+            yield Sample(f"{name}_bucket", {"pool": pool, "le": bound}, count)
+        yield _sample(name, "_count", (pool,), buckets[-1])
+        yield _sample(name, "_sum", (pool,), total)

@@ -1,28 +1,29 @@
 """The metrics, and one pool's share of each."""
 
 import math
-from collections.abc import Iterable, Iterator
+import operator
+from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from itertools import accumulate
 from typing import Any, Literal, TypeAlias
-
-from prometheus_client.utils import floatToGoString
 
 from hotpool._labels import KeyLabel, label_key
 from hotpool._managed import BasePool
 from hotpool._pools import Keyed
 from hotpool._stats import PoolStats, Timing
-from hotpool.pool_core import BUCKET_BOUNDS
+from hotpool.pool_core import BUCKET_BOUNDS, DESTROY_REASONS
 
-# A metric's name and the values of its labels after `pool`; or a histogram's name and a cell.
+# A gauge's name and the values of its labels after `pool`.
 Series: TypeAlias = tuple[str, ...]
-# Flat: a container for each series would set off garbage collections, which stop every thread.
-Figures: TypeAlias = dict[Series, float]
+Levels: TypeAlias = dict[Series, float]
+# Every counter and histogram of a pool, in the order of PLACES. The garbage collector, which stops
+# every thread, has nothing to look at in an array.
+Counts: TypeAlias = "array[float]"
 
 # From 66 µs to 69 s in steps of four: all 27 of the pool's bounds would be too many series.
 _KEPT = slice(6, None, 2)
 BOUNDS = (*BUCKET_BOUNDS[_KEPT], math.inf)
-_BOUND_LABELS = [floatToGoString(bound) for bound in BOUNDS]  # type: ignore[no-untyped-call]
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,17 @@ METRICS = {
     "hotpool_create_seconds": Metric("histogram", "Calls of create that succeeded."),
 }
 
-# For each histogram: the count up to each bound, and then the sum.
-CELLS = {
-    name: [(name, cell) for cell in (*_BOUND_LABELS, "sum")]
+# A histogram is the count up to each bound, and then the sum.
+_WIDTHS = {
+    name: len(BOUNDS) + 1 if metric.kind == "histogram" else 1
     for name, metric in METRICS.items()
-    if metric.kind == "histogram"
+    if metric.kind != "gauge"
+} | {"hotpool_destroys": len(DESTROY_REASONS)}
+PLACES = {
+    name: slice(end - width, end)
+    for (name, width), end in zip(_WIDTHS.items(), accumulate(_WIDTHS.values()), strict=True)
 }
+NO_COUNTS: Counts = array("d", [0] * sum(_WIDTHS.values()))
 _STATES = [("hotpool_objects", state) for state in ("idle", "active", "creating", "destroying")]
 
 
@@ -79,32 +85,38 @@ def gauges(
             yield ("hotpool_key_waiting", label), of_key.waiting
 
 
-def counts(stats: PoolStats) -> Figures:
-    figures: Figures = {
-        ("hotpool_borrows",): stats.borrowed,
-        ("hotpool_returns",): stats.returned,
-        ("hotpool_timeouts",): stats.timeouts,
-        ("hotpool_refusals",): stats.refusals,
-        ("hotpool_creates",): stats.created,
-        ("hotpool_create_failures",): stats.create_failures,
-    }
-    figures.update((_destroys(reason), n) for reason, n in stats.destroyed_by.items())
-    figures.update(_histogram("hotpool_wait_seconds", stats.wait_time))
-    figures.update(_histogram("hotpool_hold_seconds", stats.hold_time))
-    figures.update(_histogram("hotpool_create_seconds", stats.create_time))
-    return figures
+def counts(stats: PoolStats) -> Counts:
+    values = (
+        stats.borrowed,
+        stats.returned,
+        stats.timeouts,
+        stats.refusals,
+        stats.created,
+        stats.create_failures,
+        *(stats.destroyed_by.get(reason, 0) for reason in DESTROY_REASONS),
+        *_histogram(stats.wait_time),
+        *_histogram(stats.hold_time),
+        *_histogram(stats.create_time),
+    )
+    return array("d", values)
 
 
-@cache
-def _destroys(reason: str) -> Series:
-    return "hotpool_destroys", reason
+def _histogram(timing: Timing) -> tuple[float, ...]:
+    return (*timing.cumulative_counts[:-1][_KEPT], timing.count, timing.total)
 
 
-def _histogram(name: str, timing: Timing) -> Iterator[tuple[Series, float]]:
-    values = (*timing.cumulative_counts[:-1][_KEPT], timing.count, timing.total)
-    return zip(CELLS[name], values, strict=True)
+def plus(counts: Counts, more: Counts) -> Counts:
+    return array("d", list(map(operator.add, counts, more)))
 
 
-def add(figures: Figures, more: Iterable[tuple[Series, float]]) -> None:
-    for series, value in more:
-        figures[series] = figures.get(series, 0) + value
+def minus(counts: Counts, fewer: Counts) -> Counts:
+    return array("d", list(map(operator.sub, counts, fewer)))
+
+
+def counter_series(name: str, counts: Counts) -> Iterator[tuple[tuple[str, ...], float]]:
+    """A counter's values, with their labels after `pool`. Unseen reasons are left out."""
+    values = counts[PLACES[name]]
+    if name == "hotpool_destroys":
+        yield from (((why,), n) for why, n in zip(DESTROY_REASONS, values, strict=True) if n)
+    else:
+        yield (), values[0]

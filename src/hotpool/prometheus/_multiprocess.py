@@ -12,7 +12,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from hotpool._labels import KeyLabel
 from hotpool._per_process import PerProcess
-from hotpool.prometheus._figures import BOUNDS, CELLS, METRICS, Figures
+from hotpool.prometheus._figures import BOUNDS, METRICS, PLACES, Counts, counter_series
 from hotpool.prometheus._tally import Tally
 
 _INTERVAL = 1.0
@@ -61,8 +61,8 @@ class _Publisher:
                 return
             self._finished = last
             levels, gains = _tally.read(self._key_label)
-            for pool, figures in gains.items():
-                _increase(pool, figures)
+            for pool, counts in gains.items():
+                _increase(pool, counts)
             shown = {
                 _gauges[name].labels(pool, *labels): level
                 for pool, figures in levels.items()
@@ -75,13 +75,13 @@ class _Publisher:
             self._shown = set(shown)
 
 
-def _increase(pool: str, gains: Figures) -> None:
-    for (name, *labels), gain in gains.items():
-        if name in _counters:
-            _counters[name].labels(pool, *labels).inc(gain)
-    for name, cells in CELLS.items():
-        histogram = _histograms[name].labels(pool)
-        *below, total = (gains.get(cell, 0) for cell in cells)
+def _increase(pool: str, gains: Counts) -> None:
+    for name, counter in _counters.items():
+        for labels, gain in counter_series(name, gains):
+            counter.labels(pool, *labels).inc(gain)
+    for name, family in _histograms.items():
+        histogram = family.labels(pool)
+        *below, total = gains[PLACES[name]]
         amounts = (*map(operator.sub, below, (0, *below)), total)
         if any(amounts):
             # The client has no public way to record many observations at once.

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from hotpool._labels import KeyLabel, printable
 from hotpool._managed import BasePool, close_watchers, pools
 from hotpool._roster import Roster
-from hotpool.prometheus._figures import Figures, add, counts, gauges
+from hotpool.prometheus._figures import NO_COUNTS, Counts, Levels, counts, gauges, minus, plus
 
 MOST_GONE = 100  # names that are exported although they have no pool
 _SHORT_LIVED = "(short-lived)"
@@ -33,13 +33,13 @@ class Tally:
         self._lock = threading.RLock()
         self._counting = False
         self._due: deque[tuple[BasePool[Any], str | None]] = deque()
-        self._gains: dict[str, Figures] = defaultdict(dict)
+        self._gains: dict[str, Counts] = {}
         self._missed: set[str] = set()  # names of pools that came and went since the last reading
         self._emptying: WeakValueDictionary[int, BasePool[Any]] = WeakValueDictionary()
 
-    def read(self, key_label: KeyLabel | None) -> tuple[dict[str, Figures], dict[str, Figures]]:
+    def read(self, key_label: KeyLabel | None) -> tuple[dict[str, Levels], dict[str, Counts]]:
         """By pool name: the gauges, and the gains of the counters and histograms."""
-        levels: dict[str, Figures] = defaultdict(dict)
+        levels: dict[str, Levels] = defaultdict(dict)
         with self._lock:
             emptying, self._emptying = self._emptying, WeakValueDictionary()
         for pool in emptying.values():
@@ -48,9 +48,10 @@ class Tally:
             name = printable(pool.name)
             self.count(pool, name)
             if not pool.closed and (self._unused_too or pool._is_started()):
-                add(levels[name], gauges(pool, pool.stats(), key_label))
+                for series, value in gauges(pool, pool.stats(), key_label):
+                    levels[name][series] = levels[name].get(series, 0) + value
         with self._lock:
-            gains, self._gains, self._missed = self._gains, defaultdict(dict), set()
+            gains, self._gains, self._missed = self._gains, {}, set()
         return levels, gains
 
     def count(self, pool: BasePool[Any], name: str | None = None) -> None:
@@ -69,12 +70,12 @@ class Tally:
     def _count(self, pool: BasePool[Any], name: str | None) -> None:
         # Kept on the pool, since a weak reference dies before the finalizer that closes it runs.
         notes = pool._state.notes
-        last_name, before = notes.get(self._mark, (None, {}))
+        last_name, before = notes.get(self._mark, (None, NO_COUNTS))
         name = name or last_name or self._name_for_missed(pool)
         stats = pool.stats()
         now = counts(stats)
         notes[self._mark] = name, now
-        add(self._gains[name], ((series, now[series] - before.get(series, 0)) for series in now))
+        self._gains[name] = plus(self._gains.get(name, NO_COUNTS), minus(now, before))
         if pool.closed and stats.idle + stats.active + stats.creating + stats.destroying:
             self._emptying[id(pool)] = pool
         else:
