@@ -131,6 +131,37 @@ def fork_fixed_sets():
     return [asyncio.run(borrow(pool)) is device for pool in pools]
 
 
+@pytest.mark.parametrize("eviction_interval", [30, None])
+@pytest.mark.parametrize("forking_hook", ["validate", "destroy"])
+def test_a_call_that_goes_on_in_the_child_is_told_that_it_has_no_loop(
+    forking_hook, eviction_interval
+):
+    printed = run_python(f"""
+        import asyncio, os
+        from hotpool import AsyncPool
+
+        def fork(obj):
+            children.append(os.fork())
+            return True
+
+        async def main():
+            pool = AsyncPool(object, {forking_hook}=fork, eviction_interval={eviction_interval})
+            await pool.add()
+            try:
+                await (pool.borrow() if "{forking_hook}" == "validate" else pool.close(1))
+            except Exception as error:
+                print(type(error).__name__, flush=True)
+            if children == [0]:
+                os._exit(0)
+            print(os.waitpid(children[0], 0)[1], flush=True)
+            os._exit(0)
+
+        children = []
+        asyncio.run(main())
+    """)
+    assert printed.split() == ["WrongLoop", "0"]
+
+
 def test_a_fixed_set_stays_with_the_parent():
     assert isolated(fork_fixed_sets) == [True, True]
 

@@ -117,6 +117,7 @@ cdef class Borrow(Maker):
                 if claim.bucket.ledger == pool.ledger:
                     self.refuse(answer)
                 self.settle_up()  # forked meanwhile: ask the child's ledger
+                pool.enter()
                 self.begin()
                 continue
             if claim.permit:

@@ -3,6 +3,8 @@
 
 from contextlib import suppress as _suppress
 
+from hotpool._errors import WrongLoop
+
 cdef extern from "Python.h":
     bint PyCoro_CheckExact(object obj)
 
@@ -93,7 +95,8 @@ cdef class TaskRuntime(Runtime):
         binding = self.home.bind(pool, to_borrow)
         if binding is not None:
             probe, expected = binding.probe()
-            dormitory = self.dormitory
+            with cython.critical_section(self):
+                dormitory = self.dormitory
             if not here or dormitory.loop is not binding.loop:
                 dormitory = Dormitory(binding.loop)
             with cython.critical_section(self):
@@ -114,6 +117,8 @@ cdef class TaskRuntime(Runtime):
     cdef Parker new_parker(self):
         with cython.critical_section(self):
             dormitory = self.dormitory
+        if unlikely(dormitory is None):
+            raise WrongLoop("the process forked during this call, and the child has no event loop")
         return dormitory.new_parker()
 
     cdef object spawn(self, Errand errand):
