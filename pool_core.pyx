@@ -12,6 +12,7 @@ include "src/core/timing.pxi"
 include "src/core/room.pxi"
 include "src/core/custody.pxi"
 include "src/core/line.pxi"
+include "src/core/forks.pxi"
 
 # The ledger: the only state machine, in plain C under one lock
 include "src/core/ledger/records.pxi"

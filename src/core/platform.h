@@ -3,17 +3,45 @@
 #include <stdint.h>
 #include <time.h>
 
-/* The locked sections never call Python, so a GIL is already their lock. */
-#ifdef Py_GIL_DISABLED
-#define HP_HAS_GIL 0
-typedef PyMutex hp_mutex;
-#define hp_lock(mutex) PyMutex_Lock(mutex)
-#define hp_unlock(mutex) PyMutex_Unlock(mutex)
+#ifndef _WIN32
+#include <pthread.h>
+#define hp_at_fork(before, child) pthread_atfork(before, NULL, child)
 #else
+#define hp_at_fork(before, child) ((void)0)
+#endif
+
+/* The locked sections never call Python, so a GIL is already their lock. Without one, it is the
+   system's lock, unlocked when zeroed. A PyMutex would not do: its waiter leaves the interpreter,
+   and can be handed the lock and then stopped for good as Python exits. */
+#ifndef Py_GIL_DISABLED
 #define HP_HAS_GIL 1
 typedef char hp_mutex;
 #define hp_lock(mutex) ((void)(mutex))
 #define hp_unlock(mutex) ((void)(mutex))
+#elif defined(_WIN32)
+#include <windows.h>
+#define HP_HAS_GIL 0
+typedef SRWLOCK hp_mutex;
+#define hp_lock AcquireSRWLockExclusive
+#define hp_unlock ReleaseSRWLockExclusive
+#elif defined(__APPLE__)
+#include <os/lock.h>
+#define HP_HAS_GIL 0
+typedef os_unfair_lock hp_mutex;
+#define hp_lock os_unfair_lock_lock
+#define hp_unlock os_unfair_lock_unlock
+#else
+#include <sched.h>
+#define HP_HAS_GIL 0
+typedef pthread_mutex_t hp_mutex;
+static inline void hp_lock(hp_mutex *mutex) {
+    for (int tries = 0; tries < 16; tries++) { /* a section is far shorter than a sleep */
+        if (pthread_mutex_trylock(mutex) == 0) return;
+        sched_yield();
+    }
+    pthread_mutex_lock(mutex);
+}
+#define hp_unlock pthread_mutex_unlock
 #endif
 
 /* A value that changes every hp_tick_ns(), and is far cheaper to read than the time. */

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextvars
 import heapq
 import itertools
-import os
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -17,6 +16,7 @@ from functools import partial
 from queue import Empty
 from typing import Any
 
+from hotpool._fork import after_fork
 from hotpool._reports import logger
 from hotpool.pool_core import BlockingDeque, drive, start_thread
 
@@ -170,5 +170,4 @@ def _forget_parents_threads() -> None:
     _current = Evictor()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parents_threads)
+after_fork(_forget_parents_threads)

@@ -1,12 +1,12 @@
 """Keeps a background job running in this process, and in every process forked from it."""
 
 import _thread
-import os
 import time
 from collections.abc import Callable
 from multiprocessing import util
 from typing import Generic, Protocol, TypeVar
 
+from hotpool._fork import after_fork
 from hotpool._reports import logger
 
 _PAUSE_AFTER_FAILURE = 1.0
@@ -35,8 +35,7 @@ class PerProcess(Generic[J]):
         self._lock = _thread.allocate_lock()
         self._stop_at_exit()
         util.register_after_fork(self, PerProcess._stop_at_exit)  # its children forget finalizers
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forked)
+        after_fork(self._forked)
 
     def start(self, make: Callable[[], J]) -> J:
         """Run a new job in place of the current one, which stays if `make` raises."""

@@ -110,7 +110,7 @@ def taken_back(pool: PoolCore[Any], info: ObjectInfo, unreachable: bool) -> None
 
 def lease_dropped(pool: PoolCore[Any], info: ObjectInfo | None, detached: bool) -> None:
     if info is not None:
-        result = "it is detached and its slot is free" if detached else "it stays in the set"
+        result = "it will be destroyed once it is out of use" if detached else "it stays in the set"
         _warn(pool, info, f"had its lease dropped without a release; {result}")
 
 

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 from hotpool._config import PoolConfig
 from hotpool._errors import PoolError
 from hotpool._factory import Hooks
+from hotpool._fork import after_fork
 from hotpool._kind import PoolKind
 from hotpool._managed import BasePool
 
@@ -103,5 +104,4 @@ def _free_the_lock() -> None:
     _lock = threading.RLock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_free_the_lock)
+after_fork(_free_the_lock)

@@ -57,7 +57,7 @@ cdef class Borrowing:
             raise RuntimeError("this borrow has already been awaited")
         try:
             if pool is not None:
-                if unlikely(pool.ledger.closed):
+                if unlikely(pool.ledger.closed or is_mid_fork()):
                     pool.check_open()
                 (<TaskRuntime>pool.runtime).enter(pool, True)
                 obj = NO_OBJECT

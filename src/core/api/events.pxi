@@ -13,9 +13,14 @@ cdef class PoolEvent:
     cdef readonly object error
 
     def __repr__(self):
+        # A key or an error's text may hold a password.
+        key, error = [
+            None if value is None else f"<{type(value).__name__}>"
+            for value in (self.key, self.error)
+        ]
         return (
-            f"PoolEvent(kind={self.kind!r}, pool_name={self.pool_name!r}, key={self.key!r}, "
-            f"duration={self.duration!r}, reason={self.reason!r}, error={self.error!r})"
+            f"PoolEvent(kind={self.kind!r}, pool_name={self.pool_name!r}, key={key}, "
+            f"duration={self.duration!r}, reason={self.reason!r}, error={error})"
         )
 
 

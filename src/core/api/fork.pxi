@@ -1,17 +1,9 @@
 # The live pools and deques, and what becomes of them in a forked child.
 
-import os as _os
 from weakref import ref as _weak_reference
 
 cdef dict live_pools = {}
 cdef dict live_deques = {}
-cdef object current_process = _os.getpid
-cdef object settled_process = current_process()
-
-
-cdef bint is_mid_fork() except -1:
-    """A child drops the other threads' data, running finalizers, before any at-fork hook."""
-    return current_process() != settled_process
 
 
 cdef int enrol(dict registry, object member) except -1:
@@ -27,6 +19,7 @@ cdef list members(dict registry):
 
 
 def open_pools():
+    check_for_fork()
     return [pool for pool in members(live_pools) if not (<PoolCore>pool).ledger.closed]
 
 
@@ -76,7 +69,6 @@ cdef int start_afresh(PoolCore pool) except -1:
 
 
 def _after_fork():
-    global settled_process
     inherited = members(live_pools)
     deques = members(live_deques)
     for pool in inherited:
@@ -85,8 +77,6 @@ def _after_fork():
         forget_waiters((<BlockingDeque>deque).line)
     for pool in inherited:
         start_afresh(pool)
-    settled_process = current_process()
 
 
-if hasattr(_os, "register_at_fork"):
-    _os.register_at_fork(after_in_child=_after_fork)
+after_fork(_after_fork)

@@ -28,7 +28,7 @@ cdef class LeaseCore:
     cdef PoolCore pool
     cdef object obj  # the key until the loan begins
     cdef object cancel
-    cdef object on_success
+    cdef object on_exit
     cdef int64_t timeout
     cdef int64_t serial
     cdef Phase phase
@@ -129,8 +129,8 @@ cdef PyObject* spare_lease = NULL
 cdef inline void keep_as_spare(LeaseCore lease) noexcept:
     global spare_lease
     lease.pool = None
-    if unlikely(lease.cancel is not None or lease.on_success is not None):
-        lease.cancel = lease.on_success = None
+    if unlikely(lease.cancel is not None or lease.on_exit is not None):
+        lease.cancel = lease.on_exit = None
     PyObject_GC_UnTrack(<void*>lease)  # or a collection under way might finalize it later
     cdef PyObject* previous = spare_lease
     spare_lease = <PyObject*>lease
@@ -181,30 +181,27 @@ cdef class Lease(LeaseCore):
         return self.borrow(True)
 
     def __exit__(self, error_type, error, traceback, /):
-        if unlikely(self.on_success is not None):
-            on_success, self.on_success = self.on_success, None
+        if unlikely(self.on_exit is not None) and self.phase == HELD:
+            on_exit, self.on_exit = self.on_exit, None
             try:
-                if error_type is None and self.phase == HELD and self.is_current():
-                    on_success(self.obj)
+                on_exit(self.obj, error, self.is_current())
             except BaseException as failure:
                 self.end(self.ending_for(type(failure)), MOVES_ON)
                 raise
         self.end(self.ending_for(error_type), MOVES_ON)
 
-    def _on_success(self, function):
-        """Call `function` on the object when the block ends without an error, as for a commit."""
+    def _on_exit(self, function):
+        """Call `function(obj, error, held)` as the block ends, as for a commit.
+
+        `held` is False if the loan was ended by other means, and `obj` is no longer the block's.
+        """
         check_unused(self.phase)
-        self.on_success = function
+        self.on_exit = function
         return self
 
     cdef bint is_current(self) except -1:
-        """False if the holder ended the loan; an error if the pool did."""
-        cdef Outcome outcome = touch_loan(self.pool.ledger, <PyObject*>self.obj, self.serial)
-        if outcome == TAKEN_BACK or (outcome != ENDED and self.pool.taken_back.holds(self.obj)):
-            raise LeaseExpired(
-                f"pool {self.pool.name!r} took this loan back as abandoned before the block ended"
-            )
-        return outcome == ENDED
+        check_for_fork()
+        return touch_loan(self.pool.ledger, <PyObject*>self.obj, self.serial) == ENDED
 
     def acquire(self):
         """Borrow the object, to be given back with `release`."""

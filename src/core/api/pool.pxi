@@ -96,11 +96,13 @@ cdef class PoolCore:
         return Py_GenericAlias(cls, arguments)
 
     cdef int check_initialised(self) except -1:
+        check_for_fork()
         if self.current_config is None:
             raise PoolError(f"{type(self).__name__}.__init__() has not been called on this pool")
         return 0
 
     cdef int check_open(self) except -1:
+        check_for_fork()
         if self.ledger.closed:
             self.check_initialised()
             raise PoolClosed(f"pool {self.name!r} is closed")

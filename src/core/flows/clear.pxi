@@ -45,6 +45,7 @@ cdef class Clearing(Errand):
 
 
 cdef object clearing(PoolCore pool, object key, Reason reason, int64_t most=UNLIMITED):
+    check_for_fork()
     return Clearing.__new__(Clearing, pool).run(key, reason, most)
 
 

@@ -11,6 +11,7 @@ cdef object give_back(PoolCore pool, object obj, int64_t serial, bint by_lease, 
     """Returns None, or what an async caller may wait for."""
     cdef Claim claim
     cdef Loan loan
+    check_for_fork()
     cdef Ledger* ledger = pool.ledger
     loan.key = NULL
     loan.duration = 0

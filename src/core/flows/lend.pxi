@@ -95,6 +95,7 @@ cdef object prepare_now(PoolCore pool, Claim* claim, int64_t timeout, LeaseCore 
 
 
 cdef inline object lend_key_now(PoolCore pool, object key, int64_t timeout, LeaseCore lease):
+    check_for_fork()
     if pool.ledger.keyed:
         return pin_and_lend_now(pool, key, timeout, lease)
     return lend_now(pool, &pool.ledger.root, timeout, lease)

@@ -5,7 +5,6 @@ import _thread
 import contextvars as _contextvars
 import threading as _threading
 import time as _time
-from functools import partial as _partial
 
 
 class _Escape(BaseException):

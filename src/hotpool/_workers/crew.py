@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextvars
 import itertools
 import math
-import os
 import queue
 import threading
 import time
@@ -27,6 +26,7 @@ from typing import Any, TypeAlias
 from hotpool._aside import call_aside
 from hotpool._config import PoolConfig
 from hotpool._errors import PoolClosed, PoolExhausted
+from hotpool._fork import after_fork
 from hotpool._pools import Pool
 from hotpool._reports import logger
 from hotpool._roster import Roster
@@ -335,5 +335,4 @@ def _forget_parents_work() -> None:
 
 # As ThreadPoolExecutor does: `atexit` runs only after the threads have been joined.
 threading._register_atexit(_finish_at_exit)  # type: ignore[attr-defined]
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parents_work)
+after_fork(_forget_parents_work)

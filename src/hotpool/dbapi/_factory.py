@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from hotpool import Factory, NotBorrowed, Pool, time_left
+from hotpool import Factory, LeaseExpired, NotBorrowed, Pool, time_left
 from hotpool._options import check, is_async
 from hotpool.dbapi._drivers import Session, execute, open_session
 from hotpool.dbapi._ping import Ping
@@ -97,8 +97,15 @@ class Connections(Factory[C]):
         session.rollback(conn)
         return True
 
-    def commit(self, conn: C, /) -> None:
-        self._sessions[id(conn)].commit(conn)
+    def end_block(self, conn: C, error: BaseException | None, held: bool, /) -> None:
+        if error is not None:
+            return
+        if held:
+            self._sessions[id(conn)].commit(conn)
+        elif (pool := self.pool()) is not None and pool._state.taken_back.holds(conn):
+            raise LeaseExpired(
+                f"pool {pool.name!r} took this loan back as abandoned before the block ended"
+            )
 
     def passivate(self, conn: C, /) -> None:
         session = self._sessions[id(conn)]

@@ -57,7 +57,7 @@ class ConnectionPool(Pool[C]):
         # Here rather than in `__init__`, which unpickling does not call.
         self._connections: Connections[C] = hooks["create"].__self__  # type: ignore[union-attr]
         self._connections.pool = weakref.ref(self)
-        self._commit = self._connections.commit
+        self._end_block = self._connections.end_block
         return super()._hooks_to_call(hooks)
 
     def connection(
@@ -69,7 +69,7 @@ class ConnectionPool(Pool[C]):
         raises. The lease's `release()` never commits. The arguments are those of `Pool.lease`.
         """
         lease = _lease(self, timeout) if cancel is None else _lease(self, timeout, cancel=cancel)
-        return lease._on_success(self._commit)
+        return lease._on_exit(self._end_block)
 
     # A block that looked the same and never committed would lose writes without a word.
     lease = connection

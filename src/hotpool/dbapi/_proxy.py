@@ -21,7 +21,7 @@ class _Cursors:
 
     _weak: WeakValueDictionary[int, Any] | None = None  # made late, since it is slow to make
 
-    def __init__(self, commit: Callable[[Any], None]) -> None:
+    def __init__(self, commit: Callable[[Any, BaseException | None, bool], None]) -> None:
         self._commit = commit
 
     def add(self, cursor: Any) -> None:
@@ -42,10 +42,10 @@ class _Cursors:
                     cursor.close()
             self._weak = None
 
-    def commit_and_close(self, conn: Any) -> None:
+    def commit_and_close(self, conn: Any, error: BaseException | None, held: bool) -> None:
         # In this order, because closing a cursor can swallow an error that must fail the commit.
         try:
-            self._commit(conn)
+            self._commit(conn, error, held)
         finally:
             self.close()
 
@@ -57,8 +57,8 @@ class _Loan:
 
     def __init__(self, lease: Lease[Any], connections: Connections[Any]) -> None:
         self._lease = lease
-        self._cursors = _Cursors(connections.commit)
-        self.conn = lease._on_success(self._cursors.commit_and_close).acquire()
+        self._cursors = _Cursors(connections.end_block)
+        self.conn = lease._on_exit(self._cursors.commit_and_close).acquire()
 
     def target(self) -> Any:
         conn = self.conn
@@ -83,11 +83,11 @@ class _Loan:
         except NotBorrowed:
             pass
 
-    def leave(self, error_type: type[BaseException] | None) -> None:
+    def leave(self, error_type: type[BaseException] | None, error: BaseException | None) -> None:
         self.conn = None
         if error_type is not None:
             self._cursors.close()
-        self._lease.__exit__(error_type, None, None)
+        self._lease.__exit__(error_type, error, None)
 
 
 class PooledConnection:
@@ -128,7 +128,7 @@ class PooledConnection:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._hotpool_loan.leave(error_type)
+        self._hotpool_loan.leave(error_type, error)
 
     def __getattr__(self, name: str) -> Any:
         loan = self._hotpool_loan

@@ -10,6 +10,7 @@ import time
 
 from prometheus_client import Counter, Gauge, Histogram
 
+from hotpool._fork import after_fork
 from hotpool._labels import KeyLabel
 from hotpool._per_process import PerProcess
 from hotpool.prometheus._figures import BOUNDS, METRICS, PLACES, Counts, counter_series
@@ -89,12 +90,16 @@ def _increase(pool: str, gains: Counts) -> None:
                 value.inc(amount)
 
 
+def _renew_lock() -> None:
+    global _publishing
+    _publishing = threading.Lock()
+
+
+after_fork(_renew_lock)
 if hasattr(os, "register_at_fork"):
     # A fork in the middle of a write would leave the client's lock held for good in the child.
     os.register_at_fork(
-        before=_publishing.acquire,
-        after_in_parent=_publishing.release,
-        after_in_child=_publishing.release,
+        before=lambda: _publishing.acquire(), after_in_parent=lambda: _publishing.release()
     )
 
 _publisher = PerProcess[_Publisher]("the Prometheus publisher")

@@ -3,7 +3,6 @@
 Adding up gains, and not totals, keeps a counter from falling when one of two pools of a name goes.
 """
 
-import os
 import re
 import sys
 import threading
@@ -11,6 +10,7 @@ from collections import defaultdict, deque
 from typing import Any
 from weakref import WeakValueDictionary
 
+from hotpool._fork import after_fork
 from hotpool._labels import KeyLabel, printable
 from hotpool._managed import BasePool, close_watchers, pools
 from hotpool._roster import Roster
@@ -108,5 +108,4 @@ def _count_from_zero() -> None:
 
 
 close_watchers.append(_count_closed)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_count_from_zero)
+after_fork(_count_from_zero)

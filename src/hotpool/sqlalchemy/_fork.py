@@ -6,12 +6,13 @@ when the child closes them or merely collects them as garbage.
 
 from __future__ import annotations
 
-import os
 from typing import Any, NoReturn
 from weakref import WeakSet
 
 from sqlalchemy.exc import InvalidRequestError
 from sqlalchemy.pool import ConnectionPoolEntry
+
+from hotpool._fork import after_fork
 
 records: WeakSet[ConnectionPoolEntry] = WeakSet()
 _inherited: list[object] = []  # never freed, since some drivers close when they are
@@ -42,5 +43,4 @@ def _disown() -> None:
             record.finalize_callback.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown)
+after_fork(_disown)
