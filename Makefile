@@ -16,6 +16,8 @@ DONE := $(VENV)/.done
 CORE := pool_core.pyx $(shell find src/core -type f)
 FREE_THREADED := $(filter %t,$(ABI))
 GIL_ONLY := $(if $(FREE_THREADED),say-what-is-left-out,$(DONE)/group-gil-only)
+HAS_MYSQL_LIBRARY := $(shell pkg-config --exists libmariadb 2>/dev/null && echo yes)
+NEIGHBOURS := $(DONE)/group-neighbours $(if $(HAS_MYSQL_LIBRARY),$(DONE)/group-mysqlclient)
 TEST_TOOLS := $(DONE)/group-test $(GIL_ONLY)
 
 .PHONY: build demo test test-sqlalchemy-2.0 lint soak sanitize bench bench-page clean
@@ -27,7 +29,7 @@ build: $(DONE)/core
 demo: build
 	$(PY) examples/demo.py
 
-test: build $(TEST_TOOLS) $(if $(FREE_THREADED),,$(DONE)/group-neighbours)
+test: build $(TEST_TOOLS) $(if $(FREE_THREADED),,$(NEIGHBOURS))
 	$(PY) -m pytest $(TEST)
 
 # SQLAlchemy's pool interface is partly private, so the adapter is tested on the older series too.
@@ -75,7 +77,7 @@ clean:
 	rm -rf $(DONE) build dist .venv-* src/*.egg-info src/hotpool/*.so
 
 say-what-is-left-out:
-	@echo "Free-threaded build: what needs the gil-only or neighbours group (gevent, PostgreSQL"
+	@echo "Free-threaded build: what needs the gil-only or neighbours group (gevent, database"
 	@echo "drivers, web servers, Dask) is skipped, since some have no wheel for it."
 
 $(DONE)/venv:

@@ -18,7 +18,7 @@ PATIENCE = 30.0
 
 
 def _missing(reason):
-    (pytest.fail if os.environ.get("HOTPOOL_REQUIRE_POSTGRES") else pytest.skip)(reason)
+    (pytest.fail if os.environ.get("HOTPOOL_REQUIRE_SERVERS") else pytest.skip)(reason)
 
 
 def _programs():
