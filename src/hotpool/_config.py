@@ -68,10 +68,10 @@ class PoolConfig:
 
     @classmethod
     def from_mapping(cls, mapping: Mapping[str, object], prefix: str = "") -> Self:
-        """Read options from a TOML table, an INI section or `os.environ`.
+        """Read options from parsed TOML, YAML, JSON, INI or a query string, or from `os.environ`.
 
-        Names take any letter case and `-` or `_`; with a `prefix`, only names that start with it
-        are read. Values may be text such as "30", "500ms", "yes" or "none".
+        `max_size`, `MAX-SIZE` and `maxSize` are one name; with a `prefix`, only names under it are
+        read. Values may be text such as "30", "500ms", "yes" or "none". A blank or None is not set.
         """
         from hotpool._settings import read_options
 

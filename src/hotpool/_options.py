@@ -205,7 +205,7 @@ RULES: Mapping[str, Rule] = {
 }
 
 # What other pools call our options, in lower case and without separators.
-_FOREIGN_NAMES = {
+_OTHER_POOLS = {
     "max_size": "maxtotal maxactive poolsize size maxpoolsize maximumpoolsize maxconnections "
     "maxconn maxoverflow capacity limit max",
     "min_idle": "minsize minimumidle minpoolsize minconnections minconn mincached min",
@@ -232,16 +232,21 @@ _FOREIGN_NAMES = {
     "track_borrows": "logabandoned",
     "max_size_per_key": "maxtotalperkey limitperhost",
 }
+FOREIGN_NAMES = {name: ours for ours, names in _OTHER_POOLS.items() for name in names.split()}
+OWN_NAMES = {ours.replace("_", ""): ours for ours in RULES}
+
+
+def squash(name: str) -> str:
+    """A name in lower case and without separators, which is the same however it was spelled."""
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 def unknown_option(name: str) -> TypeError:
     """The error for a name that is no option, with the likeliest one that was meant."""
     import difflib
 
-    meant = {alias: ours for ours, aliases in _FOREIGN_NAMES.items() for alias in aliases.split()}
-    meant.update({ours.replace("_", ""): ours for ours in RULES})
-    squashed = "".join(filter(str.isalnum, name.lower()))
-    if nearest := difflib.get_close_matches(squashed, meant, n=1, cutoff=0.7):
+    meant = FOREIGN_NAMES | OWN_NAMES
+    if nearest := difflib.get_close_matches(squash(name), meant, n=1, cutoff=0.7):
         return TypeError(f"unknown option {name!r}; did you mean {meant[nearest[0]]!r}?")
     return TypeError(f"unknown option {name!r}; the options are {', '.join(RULES)}")
 

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import configparser
+import datetime
 import inspect
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
+from itertools import accumulate
 from typing import Any
 
-from hotpool._options import RULES, check, unknown_option
+from hotpool._labels import printable
+from hotpool._options import FOREIGN_NAMES, OWN_NAMES, RULES, check, squash, unknown_option
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _NUMBER = rf"(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]{{1,3}})?"
 _TERM = rf"({_NUMBER})\s*([a-zµμ]+)\s*"
-_NONE = {"none", "null", "off", "unlimited", "inf", "infinity"}
+_PART = r"([0-9]+(?:\.[0-9]+)?)"
+# Years and months have no fixed length.
+_ISO_DURATION = f"p(?:{_PART}w)?(?:{_PART}d)?(?:t(?=.)(?:{_PART}h)?(?:{_PART}m)?(?:{_PART}s)?)?"
+_CLOCK = r"([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)"
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_NONE = {"none", "null", "off", "false", "disabled", "unlimited", "inf", "infinity"}
 _SECONDS = {
     unit: Fraction(seconds)
     for seconds, units in {
@@ -46,10 +54,7 @@ def read_options(mapping: Mapping[str, object], prefix: str) -> dict[str, Any]:
         raise TypeError(f"prefix must be a string; got {prefix!r}")
     options: dict[str, object] = {}
     keys: dict[str, str] = {}
-    for key, name in _option_keys(mapping, _normal(prefix).rstrip("_")):
-        raw = _lookup(mapping, key)
-        if isinstance(raw, str) and not _unquote(raw):
-            continue
+    for key, name, raw in _settings(mapping, squash(prefix)):
         try:
             if name not in RULES:
                 raise unknown_option(name)
@@ -66,54 +71,75 @@ def read_options(mapping: Mapping[str, object], prefix: str) -> dict[str, Any]:
     return options
 
 
-def _normal(key: str) -> str:
-    return re.sub(r"[-_.]+", "_", key.strip().lower())
-
-
-def _option_keys(mapping: Mapping[str, object], prefix: str) -> Iterator[tuple[str, str]]:
-    """Each key that is meant for the pool, with the option that it names."""
-    start = f"{prefix}_" if prefix else ""
+def _settings(mapping: Mapping[str, object], prefix: str) -> Iterator[tuple[str, str, object]]:
+    """Each value that is meant for the pool and is not blank, after its key and its option."""
     shared = mapping is os.environ and not prefix
     for key in mapping:
         if not isinstance(key, str):
             raise TypeError(f"option names must be strings; got {key!r}")
-        normal = _normal(key)
-        if normal.startswith(start) and (normal in RULES or not shared):
-            yield key, normal.removeprefix(start)
-        elif normal == prefix and isinstance(_lookup(mapping, key), Mapping):
-            # Passing over it would quietly give the defaults.
-            raise TypeError(f"{key} is a table, not a prefix; pass mapping[{key!r}] itself")
+        if prefix and prefix.startswith(squash(key)):
+            if isinstance(table := _lookup(mapping, key), Mapping):
+                yield from _settings(table, prefix.removeprefix(squash(key)))
+            continue
+        name = _option_name(key, prefix)
+        if name is None or (shared and name not in RULES):
+            continue
+        raw = _lookup(mapping, key)
+        # `parse_qs` gives a list for each name, with a value for each time that it occurs.
+        for value in raw if isinstance(raw, list) and raw and name != "keep_on" else [raw]:
+            if not _is_blank(value):
+                yield printable(key), name, value
+
+
+def _option_name(key: str, prefix: str) -> str | None:
+    """What `key` names after the prefix, which need not be an option. None if it is outside."""
+    words = [word.lower() for word in _WORD_BREAK.split(key) if word]
+    starts = list(accumulate(words, initial=""))
+    if not starts[-1].startswith(prefix):
+        return None
+    rest = starts[-1].removeprefix(prefix)
+    if prefix in starts:
+        return OWN_NAMES.get(rest) or "_".join(words[starts.index(prefix) :])
+    # configparser turns poolMaxSize into poolmaxsize, but "pooling" is another's word.
+    return OWN_NAMES.get(rest, rest if rest in FOREIGN_NAMES else None)
+
+
+def _is_blank(raw: object) -> bool:
+    # YAML reads a blank as None. Taking that for "no limit" would remove a cap unasked.
+    return raw is None or (isinstance(raw, str) and not _bare(raw))
 
 
 def _lookup(mapping: Mapping[str, object], key: str) -> object:
     if not isinstance(mapping, configparser.SectionProxy):
         return mapping[key]
     try:
-        return mapping[key] or ""  # a name with no value reads as None
+        return mapping[key]
     except configparser.InterpolationSyntaxError:  # the sign in "10%"
         return mapping.get(key, raw=True)
 
 
-def _unquote(text: str) -> str:
-    text = text.strip()
+def _bare(text: str) -> str:
+    """Without quotes, or the comment that configparser and Docker's env files leave in a value."""
+    text = re.sub(r"(?<!\S)[#;].*", "", text).strip()
     quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
     return text[1:-1].strip() if quoted else text
 
 
 def _parse(name: str, raw: object) -> object:
-    """Turn text into a value for `check`; native values pass through."""
+    """Turn what a settings file gave into a value for `check`."""
     rule = RULES[name]
     if rule.kind == "exceptions":
         return _exceptions(raw)
-    if rule.kind == "switch" and type(raw) is int:
-        raw = str(raw)
-    if not isinstance(raw, str):
+    # A parser's guess at a type is undone, so that a value means the same in every format.
+    if not isinstance(raw, str) and type(raw) not in (bool, int, float, datetime.time):
         return raw
-    text = _unquote(raw).lower()
+    text = _bare(str(raw)).lower()
     if rule.none and text in _NONE:
         return None
     parser, expected = _PARSERS[rule.kind]
     try:
+        if text.startswith("-"):  # other pools write -1 for no limit
+            raise ValueError
         return parser(text)
     except (ValueError, KeyError, OverflowError):
         alternative = f", or 'none' for {rule.none}" if rule.none else ""
@@ -131,7 +157,22 @@ def _number(text: str) -> int | float:
     return int(text) if re.fullmatch(rf"[+-]?{_DIGITS}", text) else float(text)
 
 
+def _count(text: str) -> int:
+    number = _number(text)
+    # "1.000" is a thousand in much of the world.
+    if number != int(number) or re.search(r"\.[0-9]{3}$", text):
+        raise ValueError
+    return int(number)
+
+
+def _switch(text: str) -> bool:
+    return configparser.ConfigParser.BOOLEAN_STATES[text.removesuffix(".0")]
+
+
 def _duration(text: str) -> float:
+    if match := re.fullmatch(_ISO_DURATION, text) or re.fullmatch(_CLOCK, text):
+        parts = zip(reversed(match.groups()), "smhdw", strict=False)
+        text = "".join(reversed([amount + unit for amount, unit in parts if amount])) or text
     if not text[-1].isalpha():
         return _number(text)
     _match(rf"(?:{_TERM})++", text)
@@ -148,9 +189,14 @@ def _share(text: str) -> int | float:
     return _number(text)
 
 
+def _batch(text: str) -> int | float:
+    share = _share(text)
+    return share if share <= 1 or text.endswith("%") else _count(text)
+
+
 def _size(text: str) -> int:
     if not text[-1].isalpha():
-        return int(text)
+        return _count(text)
     amount, unit = _match(_TERM, text).groups()
     return int(Fraction(amount) * _BYTES[unit])
 
@@ -160,12 +206,18 @@ def _no_text(text: str) -> None:
 
 
 def _exceptions(raw: object) -> object:
-    if isinstance(raw, str):
-        text = _unquote(raw)
-        raw = [] if text.lower() in _NONE else [name for name in text.split(",") if name.strip()]
-    if isinstance(raw, list | tuple):
-        return [_exception(item.strip()) if isinstance(item, str) else item for item in raw]
-    return raw
+    if isinstance(raw, str | bool):
+        raw = [str(raw)]
+    if not isinstance(raw, list | tuple):
+        return raw
+    classes: list[object] = []
+    for item in raw:
+        if isinstance(item, str):
+            names = re.findall(r"""[^\s,'"()\[\]]+""", _bare(item))
+            classes += (_exception(name) for name in names if name.lower() not in _NONE)
+        elif item is not None:
+            classes.append(item)
+    return classes
 
 
 def _exception(name: str) -> type[BaseException]:
@@ -181,14 +233,11 @@ def _exception(name: str) -> type[BaseException]:
 
 
 _PARSERS: dict[str, tuple[Callable[[str], object], str]] = {
-    "count": (int, "an integer such as '16' or '1_000'"),
-    "duration": (_duration, "a duration such as '30', '1.5s', '500ms' or '1h30m'"),
+    "count": (_count, "an integer such as '16' or '1_000'"),
+    "duration": (_duration, "a duration such as '30', '1.5s', '500ms', '1h30m' or 'PT30S'"),
     "share": (_share, "a share such as '0.1' or '10%'"),
-    "batch": (_share, "a count such as '16' or a share such as '0.25' or '25%'"),
+    "batch": (_batch, "a count such as '16' or a share such as '0.25' or '25%'"),
     "size": (_size, "a size such as '1048576', '512MB' or '1GiB'"),
-    "switch": (
-        configparser.ConfigParser.BOOLEAN_STATES.__getitem__,
-        "yes/no, on/off, true/false or 1/0",
-    ),
+    "switch": (_switch, "yes/no, on/off, true/false or 1/0"),
     "policy": (_no_text, "a callable, given in code"),
 }
