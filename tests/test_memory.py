@@ -28,7 +28,7 @@ class Tree:
         self.write("proc/self", {"cgroup": membership, "mountinfo": "\n".join(lines)})
 
     def v2(self, path, limit, usage, *, cache=0, high="max"):
-        stat = f"anon 1\nactive_file 50\ninactive_file {cache}"
+        stat = f"anon 1\nactive_file 0\ninactive_file {cache}"
         files = {"max": limit, "high": high, "current": usage, "stat": stat}
         self.write(path, {f"memory.{name}": text for name, text in files.items()})
 
@@ -81,6 +81,22 @@ def test_v2_container(tree, limit, high, usage, cache, share):
     tree.join("0::/", v2_mount())
     tree.v2("cg", limit, usage, cache=cache, high=high)
     assert tree.share == share
+
+
+def test_v2_counts_both_file_lists_and_slab_as_free_but_not_shared_memory(tree):
+    tree.join("0::/", v2_mount())
+    tree.v2("cg", 1000, 1000)
+    stat = "file 900\nshmem 300\nactive_file 500\ninactive_file 100\nslab 70\nslab_reclaimable 50"
+    tree.write("cg", {"memory.stat": stat})
+    assert tree.share == 0.65
+
+
+def test_v1_counts_both_file_lists_of_the_whole_subtree_as_free(tree):
+    tree.join("4:memory:/", v1_mount())
+    tree.v1("mem", 1000, 1000)
+    stat = "active_file 7\ntotal_cache 900\ntotal_active_file 500\ntotal_inactive_file 100"
+    tree.write("mem", {"memory.stat": stat})
+    assert tree.share == 0.6
 
 
 def test_v2_tightest_ancestor_wins_and_siblings_do_not_count(tree):

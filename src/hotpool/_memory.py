@@ -42,7 +42,7 @@ def _read_v2(directory: Path) -> float:
     if limit is None:
         return 1.0
     usage = int(_text(directory / "memory.current"))
-    return _share(limit, usage - _stat(directory).get("inactive_file", 0))
+    return _share(limit, usage - _reclaimable(_stat(directory)))
 
 
 def _read_v1(directory: Path) -> float:
@@ -51,7 +51,7 @@ def _read_v1(directory: Path) -> float:
     stat = _stat(directory)
     limit = stat.get("hierarchical_memory_limit") or int(_text(directory / "memory.limit_in_bytes"))
     usage = int(_text(directory / "memory.usage_in_bytes"))
-    return _share(limit, usage - stat.get("total_inactive_file", 0))
+    return _share(limit, usage - _reclaimable(stat, "total_"))
 
 
 def _read_v1_ancestor(directory: Path) -> float:
@@ -60,6 +60,16 @@ def _read_v1_ancestor(directory: Path) -> float:
         if not int(_text(directory / "memory.use_hierarchy")):
             return 1.0
     return _read_v1(directory)
+
+
+def _reclaimable(stat: dict[str, int], prefix: str = "") -> int:
+    """What the kernel frees before it kills: the parts that the machine's MemAvailable counts.
+
+    A file that is read twice moves to the active list, and is reclaimed all the same. `file` and
+    `cache` would not do, since they include tmpfs and shared memory, which need swap.
+    """
+    parts = ("active_file", "inactive_file", "slab_reclaimable")
+    return sum(stat.get(prefix + part, 0) for part in parts)
 
 
 def _share(limit: int, used: int) -> float:
