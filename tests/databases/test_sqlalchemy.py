@@ -4,6 +4,7 @@ import gc
 import os
 import sqlite3
 import weakref
+from contextlib import closing
 
 import pytest
 from support import Boom, run_python, spawn, until
@@ -64,6 +65,7 @@ def test_transactions_share_one_connection(make_engine, sqlite):
         {"pool_size": 2, "max_overflow": -1, "pool_use_lifo": True},
         {"max_overflow": 0},
         {"pool_size": 0},
+        {"pool_size": 0, "max_overflow": -5},
     ],
     ids=str,
 )
@@ -133,7 +135,58 @@ def test_invalidating_and_detaching_free_the_slot(make_engine):
         with engine.connect() as conn:
             assert real(conn) is not real(detached)
         assert detached.exec_driver_sql("SELECT 1").scalar() == 1
-    assert engine.pool.stats().destroyed_by["invalidated"] == 2
+
+
+@pytest.mark.parametrize("end", ["invalidate", "detach"])
+def test_a_record_outlives_its_connection_as_in_queuepool(make_engine, end):
+    def story(poolclass):
+        pool = make_engine(poolclass).pool
+        conn = pool.connect()
+        conn.record_info["kept"] = conn.info["lost"] = True
+        getattr(conn, end)()
+        conn.close()
+        status = pool.status()
+        with closing(pool.connect()) as conn:
+            return status, conn.record_info, conn.info, conn.execute("SELECT 1").fetchone()
+
+    assert story(HotPool) == story(sqlalchemy.pool.QueuePool)
+    assert story(HotPool)[1:] == ({"kept": True}, {}, (1,))
+
+
+def test_a_max_overflow_below_minus_one_lowers_the_cap_as_in_queuepool(make_engine):
+    engine = make_engine(pool_size=3, max_overflow=-2, pool_timeout=0)
+    with engine.connect(), pytest.raises(sqlalchemy.exc.TimeoutError):
+        engine.connect()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "sqlite://",
+        "sqlite:///:memory:",
+        "sqlite:///file:shop?mode=memory&cache=shared&uri=true",
+        "sqlite:///file:/shop?vfs=memdb&uri=true",
+    ],
+)
+def test_an_in_memory_database_is_refused(url):
+    engine = sqlalchemy.create_engine(url, poolclass=HotPool)
+    closed = closings(engine)
+    with pytest.raises(sqlalchemy.exc.ArgumentError, match=r"in-memory.*StaticPool"):
+        engine.connect()
+    assert (len(closed), engine.pool.checkedout()) == (1, 0)
+
+
+def test_a_creator_may_open_a_file_under_a_memory_url(sqlite):
+    engine = sqlalchemy.create_engine("sqlite://", poolclass=HotPool, creator=sqlite.connect)
+    with engine.connect() as conn:
+        assert conn.exec_driver_sql("SELECT count(*) FROM items").scalar() == 0
+    engine.dispose()
+
+
+def test_it_logs_where_queuepool_does(make_engine, caplog):
+    with caplog.at_level("DEBUG", "sqlalchemy.pool"):
+        make_engine().connect().close()
+    assert {record.name for record in caplog.records} == {"sqlalchemy.pool.impl.HotPool"}
 
 
 def test_a_failed_connect_raises_the_drivers_error_and_frees_the_slot(make_engine, sqlite):
@@ -201,9 +254,11 @@ def test_a_waiter_survives_dispose(make_engine):
 
 def test_a_pool_serves_after_its_own_dispose(make_engine):
     engine = make_engine()
-    engine.connect().close()
-    engine.pool.dispose()
-    assert engine.pool.checkedin() == 0
+    with engine.connect():
+        engine.connect().close()
+        engine.pool.dispose()
+        assert engine.pool.checkedin() == 0
+    assert engine.pool.checkedin() == 1
     engine.connect().close()
     assert engine.pool.checkedin() == 1
 
@@ -224,6 +279,7 @@ def test_dispose_without_close_closes_nothing(make_engine):
     ("options", "expected"),
     [
         ({"pool_config": PoolConfig(max_size=20, timeout=3, lifo=True)}, (20, None, 3, True)),
+        ({"pool_size": 2.0, "max_overflow": 1.0}, (3, 2, 30, False)),
         ({"pool_config": PoolConfig(min_idle=8)}, (15, 8, 30, False)),
         ({"pool_config": PoolConfig(max_size=20), "pool_size": 2}, (12, 2, 30, False)),
         ({"pool_config": PoolConfig(timeout=3), "pool_timeout": None}, (15, 5, None, False)),
@@ -239,7 +295,7 @@ def test_arguments_lie_over_the_config(make_engine, options, expected):
     [
         ({"pool_size": -1}, ValueError, "pool_size"),
         ({"pool_size": "5"}, TypeError, "pool_size"),
-        ({"max_overflow": -2}, ValueError, "max_overflow"),
+        ({"max_overflow": -5}, ValueError, "max_overflow"),
         ({"pool_timeout": -1}, ValueError, "timeout"),
         ({"pool_config": {}}, TypeError, "pool_config"),
         ({"pool_config": PoolConfig(guard=True)}, ValueError, "guard"),

@@ -119,6 +119,31 @@ def test_cancelling_at_any_step_loses_no_slot(make_engine, database):
     assert database.items()[:25] == list(range(-25, 0))
 
 
+def test_an_invalidated_record_is_kept_and_reconnects(make_engine, database):
+    async def main():
+        async with disposing(make_engine()) as engine:
+            async with engine.connect() as conn:
+                (await conn.get_raw_connection()).record_info["kept"] = True
+                await conn.invalidate()
+            assert engine.pool.checkedin() == 1
+            await insert(engine, 1)
+            async with engine.connect() as conn:
+                assert (await conn.get_raw_connection()).record_info == {"kept": True}
+
+    asyncio.run(main())
+    assert database.items() == [1]
+
+
+def test_an_in_memory_database_is_refused():
+    async def main():
+        engine = create_async_engine("sqlite+aiosqlite://", poolclass=AsyncHotPool)
+        async with disposing(engine):
+            with pytest.raises(sqlalchemy.exc.ArgumentError, match="in-memory"):
+                await engine.connect()
+
+    asyncio.run(main())
+
+
 def test_connections_are_opened_and_evicted_in_the_background(make_engine, caplog):
     async def main():
         config = PoolConfig(min_idle=2)
@@ -169,6 +194,8 @@ def test_the_pool_heals_after_killed_back_ends_and_times_out_on_a_frozen_server(
             database.kill_back_ends()
             with pytest.raises(sqlalchemy.exc.DBAPIError):
                 await insert(engine, 2)
+            await insert(engine, 0)
+            await engine.pool.core.clear()
             engine.pool.configure(timeout=0.1)
             with database.frozen(), pytest.raises(sqlalchemy.exc.TimeoutError, match="1 being"):
                 await insert(engine, 3)
@@ -176,7 +203,7 @@ def test_the_pool_heals_after_killed_back_ends_and_times_out_on_a_frozen_server(
             await insert(engine, 4)
 
     asyncio.run(main())
-    assert database.items() == [1, 4]
+    assert database.items() == [0, 1, 4]
 
 
 @pytest.mark.parametrize("driver", ON_POSTGRES, indirect=True)

@@ -165,12 +165,13 @@ def test_bad_arguments(name, value):
         otel.instrument(**{name: value})
 
 
-def test_an_engine_is_counted_once_after_dispose(provider, reader):
+def test_an_engine_is_counted_once_after_dispose(provider, reader, tmp_path):
     sqlalchemy = pytest.importorskip("sqlalchemy")
     from hotpool.sqlalchemy import HotPool
 
     otel.instrument(provider)
-    engine = sqlalchemy.create_engine("sqlite://", poolclass=HotPool, pool_logging_name="shop")
+    url = f"sqlite:///{tmp_path / 'shop.db'}"
+    engine = sqlalchemy.create_engine(url, poolclass=HotPool, pool_logging_name="shop")
     engine.dispose()
     engine.connect().close()
     engine.pool.core.close()

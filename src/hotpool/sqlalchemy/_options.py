@@ -25,9 +25,16 @@ def read_options(
     refuse_guard(given.get("guard"))
     options: dict[str, Any] = {}
     if pool_size is not None or max_overflow is not None or "max_size" not in given:
-        size = _read_count("pool_size", pool_size, _POOL_SIZE, least=0)
-        extra = _read_count("max_overflow", max_overflow, _MAX_OVERFLOW, least=-1)
+        size = _read_count("pool_size", pool_size, _POOL_SIZE)
+        if size < 0:
+            raise ValueError(f"pool_size must be 1 or more, or 0 for no limit; got {size}")
+        extra = _read_count("max_overflow", max_overflow, _MAX_OVERFLOW)
         options["max_size"] = None if size == 0 or extra == -1 else size + extra
+        if size and extra < -1 and size + extra < 1:
+            raise ValueError(
+                f"pool_size={size} and max_overflow={extra} leave room for no connection; "
+                "max_overflow=-1 means no limit"
+            )
         if pool_size is not None:
             options["max_idle"] = size or None
         elif "max_idle" not in given:
@@ -44,12 +51,11 @@ def refuse_guard(guard: object) -> None:
         raise ValueError("guard=True does not apply: SQLAlchemy's connections guard themselves")
 
 
-def _read_count(name: str, value: object, default: int, *, least: int) -> int:
+def _read_count(name: str, value: object, default: int) -> int:
     if value is None:
         return default
-    problem = f"{name} must be a whole number, or {least} for no limit; got {value!r}"
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     if isinstance(value, bool) or not isinstance(value, int):
-        raise TypeError(problem)
-    if value < least:
-        raise ValueError(problem)
+        raise TypeError(f"{name} must be a whole number; got {value!r}")
     return value

@@ -4,7 +4,9 @@ rest: rollback, pre-ping, recycling and events."""
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from types import EllipsisType
 from typing import Any, Generic, Self, TypeVar, Unpack
 
@@ -16,6 +18,7 @@ from sqlalchemy.pool.base import _AsyncConnDialect, _ConnectionFairy
 from sqlalchemy.util.concurrency import await_only, greenlet_spawn, in_greenlet
 
 from hotpool import AsyncPool, Pool, PoolClosed, PoolConfig, PoolExhausted, PoolOptions, PoolStats
+from hotpool.pool_core import own_fast_methods
 from hotpool.sqlalchemy import _fork
 from hotpool.sqlalchemy._eager import await_eagerly
 from hotpool.sqlalchemy._options import read_options, refuse_guard
@@ -24,6 +27,21 @@ Core = TypeVar("Core", Pool[Record], AsyncPool[Record])
 
 # asyncpg's close waits for the server, and a closing connection still holds its slot.
 _CLOSE_TIMEOUT = 5.0
+_SQLITE_DRIVERS = ("pysqlite", "aiosqlite", "pysqlcipher")
+
+
+@own_fast_methods
+class RecordPool(Pool[Record]):
+    """A class of this package, by which exporters know a pool of database connections."""
+
+    __slots__ = ()
+
+
+@own_fast_methods
+class AsyncRecordPool(AsyncPool[Record]):
+    """The same, for AsyncHotPool."""
+
+    __slots__ = ()
 
 
 class _Base(sqlalchemy_pool.Pool, Generic[Core]):
@@ -50,7 +68,7 @@ class _Base(sqlalchemy_pool.Pool, Generic[Core]):
     def _new_core(self, **options: Any) -> Core:
         raise NotImplementedError
 
-    def _retire(self) -> None:
+    def _close_idle(self) -> None:
         raise NotImplementedError
 
     def _close_core(self) -> None:
@@ -58,6 +76,12 @@ class _Base(sqlalchemy_pool.Pool, Generic[Core]):
 
     def _open_record(self) -> Record:
         record = self._create_connection()
+        try:
+            if getattr(self._dialect, "driver", None) in _SQLITE_DRIVERS:
+                _refuse_memory_database(record)
+        except BaseException:
+            record.close()
+            raise
         _fork.records.add(record)
         return record
 
@@ -79,14 +103,14 @@ class _Base(sqlalchemy_pool.Pool, Generic[Core]):
         return self._successor.connect()  # the engine was disposed of under this caller
 
     def dispose(self) -> None:
-        """Close the idle connections now, and the others as they return.
+        """Close the idle connections. After `engine.dispose()`, the others close as they return.
 
         The pool still serves, but no longer opens connections ahead of demand.
         """
         if self._disposed_min_idle is None:
             self._disposed_min_idle = self.core.config.min_idle
         self.core.configure(min_idle=0)
-        self._retire()
+        self._close_idle()
         self.logger.info("Pool disposed. %s", self.status())
 
     def recreate(self) -> Self:
@@ -159,22 +183,21 @@ class HotPool(_Base[Pool[Record]]):
     and `pool_config`, a PoolConfig for hotpool's other options."""
 
     __module__ = "hotpool.sqlalchemy"
+    _sqla_logger_namespace = "sqlalchemy.pool.impl.HotPool"
     _is_asyncio = False
 
     def _new_core(self, **options: Any) -> Pool[Record]:
-        return Pool(self._open_record, destroy=self._close_record, **options)
+        return RecordPool(self._open_record, destroy=self._close_record, **options)
 
     def _do_get(self) -> Record:
         return self.core.borrow()
 
     def _do_return_conn(self, record: Record) -> None:
-        if record.dbapi_connection is None:  # invalidated or detached
-            self.core.invalidate(record)
-        else:
-            self.core.release(record)
+        # One that was invalidated or detached is kept too: its next checkout reconnects.
+        self.core.release(record)
 
-    def _retire(self) -> None:
-        self.core.retire_all()
+    def _close_idle(self) -> None:
+        self.core.clear()
 
     def _close_core(self) -> None:
         self.core.close()
@@ -184,6 +207,7 @@ class AsyncHotPool(_Base[AsyncPool[Record]]):
     """The `poolclass` for `create_async_engine`, with the arguments of HotPool."""
 
     __module__ = "hotpool.sqlalchemy"
+    _sqla_logger_namespace = "sqlalchemy.pool.impl.AsyncHotPool"
     _is_asyncio = True
     _dialect = _AsyncConnDialect()
 
@@ -195,24 +219,36 @@ class AsyncHotPool(_Base[AsyncPool[Record]]):
             async with asyncio.timeout(_CLOSE_TIMEOUT):
                 await greenlet_spawn(self._close_record, record)
 
-        return AsyncPool(create, destroy=destroy, **options)
+        return AsyncRecordPool(create, destroy=destroy, **options)
 
     def _do_get(self) -> Record:
         return await_eagerly(self.core.borrow())
 
     def _do_return_conn(self, record: Record) -> None:
         # The garbage collector calls this too, on any thread, so it must never await.
-        if record.dbapi_connection is None:
-            self.core.detach(record)
-        else:
-            self.core.release_nowait(record)
+        self.core.release_nowait(record)
 
-    def _retire(self) -> None:
+    def _close_idle(self) -> None:
         if in_greenlet():
-            await_only(self.core.retire_all())
+            await_only(self.core.clear())
         elif self.core.num_idle:
             raise exc.MissingGreenlet("closing async connections needs `await engine.dispose()`")
 
     def _close_core(self) -> None:
         if in_greenlet():
             await_only(self.core.close())
+
+
+def _refuse_memory_database(record: Record) -> None:
+    # SQLite is asked, since a URL says nothing of what a `creator` opens.
+    assert record.dbapi_connection is not None
+    with closing(record.dbapi_connection.cursor()) as cursor:
+        cursor.execute("PRAGMA database_list")
+        main = cursor.fetchone()
+    # The file's name is empty, or is made up by the memdb VFS. A row factory may hide it.
+    if isinstance(main, Sequence) and not os.path.exists(main[2]):
+        raise exc.ArgumentError(
+            "an in-memory or temporary SQLite database cannot be pooled: it is lost when the pool "
+            "closes its connections, and each may see a database of its own; use a file, or "
+            "poolclass=StaticPool"
+        )
