@@ -51,6 +51,8 @@ class PoolConfig:
     abandon_after: float | None = None
     track_borrows: bool = False
     guard: bool = False
+    show_keys: bool = False
+    show_errors: bool = False
     max_size_per_key: int | None = 8
     max_idle_per_key: int | None = None
     min_idle_per_key: int = 0

@@ -1,6 +1,8 @@
 """Names and keys as text that is safe in a metric or a terminal."""
 
 import os
+import re
+import reprlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -10,6 +12,11 @@ KeyLabel: TypeAlias = Callable[[Any], object]
 
 _LONGEST_KEY = 120
 _SALT = os.urandom(16)  # forked workers share it, so a key has one alias in all of them
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = _LONGEST_KEY
+
+_MOST_NUMBERED = 20
+_default_name = re.compile(r"(?:pool|WorkerPool)-([0-9]{1,18})").fullmatch
 
 
 def printable(text: str) -> str:
@@ -19,10 +26,29 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def label_key(key: object, key_label: KeyLabel | None) -> str:
-    """What `key_label` makes of a key, or else an alias, since a key may hold a password."""
-    if key_label is None:
-        return f"#{hash((_SALT, key)) & 0xFFFFFF:06x}"
+def is_default_name(name: str) -> bool:
+    return _default_name(name) is not None
+
+
+def label_pool(name: str) -> str:
+    """A pool's name in a metric. Default names never repeat, so all but the first few are one."""
+    numbered = _default_name(name)
+    return "(unnamed)" if numbered and int(numbered[1]) > _MOST_NUMBERED else printable(name)
+
+
+def key_alias(key: object) -> str:
+    """What stands for `key` in errors, logs and reports of this process and of its forks."""
+    # Bytes are hashed with SipHash, which the salt cannot be worked back from.
+    return f"#{hash(_SALT + hash(key).to_bytes(8, signed=True)) & 0xFFFFFF:06x}"
+
+
+def show_key(key: object, show: bool) -> str:
+    """A key's repr if the pool's `show_keys` allows, or else its alias: it may hold a password."""
+    return printable(_short.repr(key)) if show else key_alias(key)
+
+
+def label_key(key: object, key_label: KeyLabel) -> str:
+    """What `key_label` makes of a key."""
     try:
         return printable(str(key_label(key))[:_LONGEST_KEY])
     except Exception as error:  # one odd key must not cost the whole report

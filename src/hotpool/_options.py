@@ -48,6 +48,8 @@ class PoolOptions(TypedDict, total=False):
     abandon_after: float | timedelta | None
     track_borrows: bool
     guard: bool
+    show_keys: bool
+    show_errors: bool
     max_size_per_key: int | None
     max_idle_per_key: int | None
     min_idle_per_key: int
@@ -197,6 +199,8 @@ RULES: Mapping[str, Rule] = {
     "abandon_after": _PERIOD,
     "track_borrows": _SWITCH,
     "guard": _SWITCH,
+    "show_keys": _SWITCH,
+    "show_errors": _SWITCH,
     "max_size_per_key": _LIMIT,
     "max_idle_per_key": _LIMIT_OR_ZERO,
     "min_idle_per_key": _count(0),

@@ -1,14 +1,12 @@
 """The words of errors and log records.
 
-Names and keys appear through repr, so control characters stay text. An object appears by its
-type alone, because its repr may hold a password.
+Names appear through repr, so control characters stay text. What may hold a password does not
+appear: an object is shown by its type, a key by its alias, and an error by its type and codes.
 """
 
 from __future__ import annotations
 
 import logging
-import reprlib
-import traceback
 from typing import TYPE_CHECKING, Any
 
 from hotpool._errors import (
@@ -19,20 +17,19 @@ from hotpool._errors import (
     PoolTimeout,
     ValidationFailed,
 )
+from hotpool._labels import show_key
+from hotpool._redaction import format_frames, redact
 
 if TYPE_CHECKING:
     from hotpool._stats import ObjectInfo
     from hotpool.pool_core import PoolCore
 
 logger = logging.getLogger("hotpool")
-
-_short = reprlib.Repr()
-_short.maxstring = _short.maxother = 120
+logger.addFilter(redact)
 
 
-def show_key(key: object) -> str:
-    text = _short.repr(key)
-    return text if text.isprintable() else ascii(text)
+class NotAwaited(TypeError):
+    """A function was async where nothing awaits. A class of ours, so that logs show the text."""
 
 
 def exhausted(
@@ -46,7 +43,7 @@ def exhausted(
     subject = f"pool {pool.name!r}"
     limits = f"max_size={config.max_size}"
     for key in keys:
-        subject += f" (key {show_key(key)})"
+        subject += f" (key {show_key(key, config.show_keys)})"
         limits += f", max_size_per_key={config.max_size_per_key}"
     if waited is not None:
         problem = f"had nothing to lend after {waited:.3f} s"
@@ -94,7 +91,8 @@ def not_borrowed(pool: PoolCore[Any], obj: object, is_pooled: bool, is_leased: b
 
 
 def hook_failed(pool: PoolCore[Any], source: str, error: BaseException) -> None:
-    logger.warning("pool %r: %s raised %r", pool.name, source, error, exc_info=error)
+    extra = {"show_errors": pool.config.show_errors}
+    logger.warning("pool %r: %s raised %s", pool.name, source, error, exc_info=error, extra=extra)
 
 
 def leaking(pool: PoolCore[Any], info: ObjectInfo) -> None:
@@ -115,10 +113,9 @@ def lease_dropped(pool: PoolCore[Any], info: ObjectInfo | None, detached: bool) 
 
 
 def _warn(pool: PoolCore[Any], info: ObjectInfo, problem: str) -> None:
-    key = "" if info.key is None else f" for key {show_key(info.key)}"
+    key = "" if info.key is None else f" for key {show_key(info.key, pool.config.show_keys)}"
     if info.borrow_stack:
-        frames = traceback.format_list([(*frame, None) for frame in info.borrow_stack])
-        where = f"It was borrowed at {info.borrow_site}:\n{''.join(frames).rstrip()}"
+        where = f"It was borrowed at {info.borrow_site}:\n{format_frames(info.borrow_stack)}"
     else:
         where = "Set track_borrows=True to see where it was borrowed."
     logger.warning("pool %r: a %s%s %s. %s", pool.name, info.type, key, problem, where)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from hotpool._labels import key_alias
 from hotpool.pool_core import BUCKET_BOUNDS
 
 Frame: TypeAlias = tuple[str, int, str]
@@ -76,13 +77,18 @@ class ObjectInfo:
     id: int
     type: str
     state: str
-    key: Any
+    key: Any = dataclasses.field(repr=False)
     age: float
     idle_time: float
     hold_time: float
     unused_time: float
     loans: int
     borrow_stack: tuple[Frame, ...] = dataclasses.field(repr=False)
+
+    def __repr__(self) -> str:
+        shown = {f.name: repr(getattr(self, f.name)) for f in dataclasses.fields(self) if f.repr}
+        key = None if self.key is None else key_alias(self.key)
+        return f"ObjectInfo({', '.join(map('='.join, shown.items()))}, key={key})"
 
     @property
     def borrow_site(self) -> str | None:

@@ -130,7 +130,7 @@ def test_background_passes_survive_a_policy_that_raises(make, caplog):
     pool = make(eviction_policy=policy, eviction_interval=0.005)
     pool.add()
     until(lambda: pool.factory.destroyed == [1])
-    assert caplog.text.count("eviction_policy raised Boom()") == 2
+    assert caplog.text.count("eviction_policy raised support.factory.Boom") == 2
 
 
 @pytest.mark.parametrize("hook", ["activate", "validate", "passivate"])
@@ -141,7 +141,7 @@ def test_background_passes_survive_an_idle_check_that_raises(make, caplog, hook)
     pool.configure(eviction_interval=0.005)
     until(lambda: pool.factory.counts["validate"] >= 4)
     assert pool.factory.destroyed == [1]
-    assert f"{hook} raised Boom()" in caplog.text
+    assert f"{hook} raised support.factory.Boom" in caplog.text
 
 
 def test_busy_objects_do_not_keep_a_batch_from_the_old_ones(make):

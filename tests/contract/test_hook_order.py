@@ -76,7 +76,8 @@ def test_a_borrow_moves_on_from_an_idle_object_that_raises(pool, caplog, hook, r
     pool.factory.fail(hook, error)
     assert pool.borrow().number == 1
     assert pool.settle().destroyed_by == {reason: 1}
-    assert [(record.name, record.exc_info[1]) for record in caplog.records] == [("hotpool", error)]
+    assert [record.name for record in caplog.records] == ["hotpool"]
+    assert f"{hook} raised support.factory.Boom" in caplog.text
 
 
 @pytest.mark.parametrize("verdict", [False, None, 0, ""])
@@ -98,14 +99,14 @@ def test_a_failure_on_return_destroys_without_raising_or_creating(make, caplog, 
     pool.release(obj)
     stats = pool.stats()
     assert (stats.idle, stats.created, stats.destroyed_by) == (0, 1, {reason: 1})
-    assert f"{hook} raised Boom()" in caplog.text
+    assert f"{hook} raised support.factory.Boom" in caplog.text
 
 
 def test_a_failing_destroy_is_logged(pool, caplog):
     pool.factory.fail("destroy")
     pool.invalidate(pool.borrow())
     assert pool.stats().destroyed_by == {"invalidated": 1}
-    assert "destroy raised Boom()" in caplog.text
+    assert "destroy raised support.factory.Boom" in caplog.text
 
 
 @pytest.mark.parametrize("background", [False, True])

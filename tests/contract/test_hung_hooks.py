@@ -91,7 +91,7 @@ def test_a_late_failure_of_create_is_logged(make, caplog):
     with pytest.raises(PoolTimeout):
         pool.borrow(0.01)
     gate.open()
-    until(lambda: "create raised Boom('late')" in caplog.text)
+    until(lambda: "create raised support.factory.Boom" in caplog.text)
 
 
 @kinds("threaded")

@@ -20,7 +20,7 @@ def test_each_key_has_its_own_objects(pool):
 
 
 def test_a_key_at_its_cap_disturbs_no_other(make):
-    pool = make(max_size=3, max_size_per_key=1)
+    pool = make(max_size=3, max_size_per_key=1, show_keys=True)
     a = pool.borrow(key="a")
     pool.add(key="b")
     waiter = pool.waiter(key="a")

@@ -129,7 +129,7 @@ def test_a_report_shows_the_borrowing_line(make, caplog, limit):
     pool.advance(101)
     pool.evict()
     assert f"It was borrowed at {site}" in caplog.text
-    assert "pool.raw.borrow(*pool.key_args())" in caplog.text
+    assert f'File "{__file__}", line ' in caplog.text
 
 
 def test_a_dropped_lease_detaches_its_object(pool, caplog):

@@ -42,7 +42,7 @@ def test_a_time_out_describes_the_pool(make):
     with pytest.raises(PoolTimeout) as caught:
         pool.borrow()
     elapsed, text = time.perf_counter() - began, str(caught.value)
-    assert text.startswith("pool 'db' (key 'key')" if pool.is_keyed else "pool 'db' had")
+    assert text.startswith("pool 'db' (key #" if pool.is_keyed else "pool 'db' had")
     assert "2 active, 0 idle, 0 being created, 0 waiting; max_size=2" in text
     waited, oldest = map(float, re.findall(r"([\d.]+) s\b", text))
     assert 0.03 <= waited <= elapsed + 0.001

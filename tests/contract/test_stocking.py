@@ -141,7 +141,7 @@ def test_refills_back_off_and_recover_unprompted(make, caplog):
     assert tries[1] - tries[0] >= 0.025
     assert tries[2] - tries[1] >= 0.05
     until(lambda: pool.num_idle == 1)
-    assert "create raised Boom()" in caplog.text
+    assert "create raised support.factory.Boom" in caplog.text
     assert pool.last_create_error is None
 
 

@@ -51,7 +51,7 @@ def test_a_hung_validate_and_a_failing_destroy_do_not_hide_a_timeout(make, caplo
 
     pool.call(scenario)
     assert pool.factory.destroyed == [1]
-    assert [record.exc_info[0] for record in caplog.records] == [Boom]
+    assert [message.endswith("Boom") for message in caplog.messages] == [True]
 
 
 @pytest.mark.parametrize("hook", ["create", "activate", "validate"])
@@ -104,4 +104,4 @@ def test_create_outlives_its_cancelled_borrower(make, fails, caplog):
 
     pool.call(scenario)
     assert pool.factory.take_calls() == ("" if fails else "create 1, passivate 1")
-    assert [record.exc_info[0] for record in caplog.records] == [Boom] * fails
+    assert [message.endswith("Boom") for message in caplog.messages] == [True] * fails

@@ -116,7 +116,7 @@ def test_top_with_nothing_to_show(top):
 def test_top_puts_trouble_first_at_any_width(top, build, width):
     cycle(build(name="x-calm"))
     with suppress(OSError):
-        build(raising(OSError("refused")), name="x-db").borrow()
+        build(raising(OSError("refused")), name="x-db", show_errors=True).borrow()
     monitor.serve()
     text = top("x-*", width)
     heading, first, second = text.split("\n\n")[1].splitlines()
@@ -130,7 +130,7 @@ def test_top_puts_trouble_first_at_any_width(top, build, width):
 def test_hostile_text_stays_text(top, build, capsys):
     name = "shop[red]\x1b[2J\n:ok:"
     pool = build(lambda key: object(), KeyedPool, name, track_borrows=True)
-    broken = build(raising(OSError("[/x]\x1b]0;title\x07")))
+    broken = build(raising(OSError("[/x]\x1b]0;title\x07")), show_errors=True)
     with suppress(OSError):
         broken.borrow()
     monitor.serve(key_label=str)

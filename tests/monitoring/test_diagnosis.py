@@ -114,7 +114,7 @@ def test_down_then_recovering(look, build):
     backend.up = False
     with suppress(OSError):
         pool.borrow()
-    assert diagnose(look()) == [(State.DOWN, "create raised ConnectionRefusedError: no route")]
+    assert diagnose(look()) == [(State.DOWN, "create raised ConnectionRefusedError")]
     backend.up = True
     cycle(pool)
     assert states(look()) == [State.FLAKY]

@@ -42,10 +42,13 @@ def test_keys_are_aliases_unless_labelled(build):
     found = read_pool(monitor.serve())
     assert "hunter2" not in json.dumps(found)
     aliases = {key["key"] for key in found["keys"]}
+    assert aliases == {monitor.key_alias((side, "hunter2")) for side in ("east", "west")}
     assert len(aliases) == 2
     assert aliases == {info["key"] for info in found["objects"]}
     found = read_pool(monitor.serve(key_label=lambda key: key[0]))
     assert [(key["key"], key["active"]) for key in found["keys"]] == [("east", 1), ("west", 0)]
+    pool.configure(show_keys=True)
+    assert read_pool(monitor.serve())["keys"][0]["key"] == "('east', 'hunter2')"
     pool.release(held)
 
 
@@ -65,24 +68,19 @@ class Unprintable(Exception):
 
 
 @pytest.mark.parametrize(
-    ("error", "shown"),
+    ("error", "plain", "shown"),
     [
-        (OSError("db:5432\n\trefused"), "OSError: db:5432 refused"),
-        (OSError("no pg://bob:hun@t/er2@db/x here"), "OSError: no pg://bob:***@db/x here"),
-        (OSError("redis://:hunter2@db"), "OSError: redis://:***@db"),
-        (OSError("host=db password='hun ter2' a=1"), "OSError: host=db password=*** a=1"),
-        (OSError("UID=sa;PWD=hunter2"), "OSError: UID=sa;PWD=***"),
-        (OSError({"api_key": b"hun ter2"}), "OSError: {'api_key': b***}"),
-        (OSError("Authorization: Bearer hunter2"), "OSError: Authorization: ***"),
-        (OSError("x" * 100_000), "OSError: " + "x" * 291),
-        (Unprintable(), f"{__name__}.Unprintable: <exception str() failed>"),
+        (OSError("db:5432\n\thunter2"), "OSError", "OSError: db:5432 hunter2"),
+        (OSError("x" * 100_000), "OSError", "OSError: " + "x" * 291),
+        (Unprintable(), f"{__name__}.Unprintable", f"{__name__}.Unprintable"),
     ],
-    ids=range(9),
+    ids=range(3),
 )
-def test_the_create_error_is_masked_or_left_out(build, error, shown):
+def test_the_create_errors_message_is_shown_only_when_asked_for(build, error, plain, shown):
     pool = build(raising(error))
     with pytest.raises(type(error)):
         pool.borrow()
+    assert read_pool(monitor.serve())["last_create_error"] == plain
+    pool.configure(show_errors=True)
     assert read_pool(monitor.serve())["last_create_error"] == shown
-    bare = read_pool(monitor.serve(error_messages=False))
-    assert bare["last_create_error"] == type(error).__name__
+    assert read_pool(monitor.serve(error_messages=False))["last_create_error"] == plain

@@ -161,7 +161,7 @@ def test_a_failing_initializer_breaks_the_pool(build, blocker, caplog):
     assert {type(future.exception()) for future in futures} == {BrokenThreadPool}
     with pytest.raises(BrokenThreadPool):
         executor.submit(int)
-    assert "no licence" in caplog.text
+    assert "in initialize" in caplog.text and "OSError" in caplog.text
 
 
 def test_shutdown_finishes_the_queue_and_ends_the_threads(build, blocker):

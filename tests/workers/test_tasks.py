@@ -65,14 +65,13 @@ def test_a_spawned_failure_is_logged_without_its_arguments(build, caplog):
         raise SystemExit(3)
 
     with build(1, "io") as workers:
-        workers.spawn(log_in, "secret")
-        workers.spawn(partial(log_in, "secret"))
+        workers.spawn(log_in, "hunter2")
+        workers.spawn(partial(log_in, "hunter2"))
         workers.spawn(int)
-    assert [(record.name, record.exc_info[0]) for record in caplog.records] == [
-        ("hotpool", SystemExit)
-    ] * 2
+    assert [record.name for record in caplog.records] == ["hotpool"] * 2
+    assert caplog.text.count("SystemExit") == 2
     assert "'io': task" in caplog.text and "log_in failed" in caplog.text
-    assert "secret" not in caplog.text
+    assert "hunter2" not in caplog.text
     assert (workers.stats().completed, workers.stats().threads.created) == (1, 1)
 
 
@@ -81,7 +80,7 @@ def test_a_faulty_log_filter_costs_no_worker(build, monkeypatch, capsys):
     workers = build(1)
     workers.spawn(int, "not a number")
     assert workers.submit(abs, -1).result(PATIENCE) == 1
-    assert "not a number" in capsys.readouterr().err
+    assert "ValueError" in capsys.readouterr().err
 
 
 def test_a_callback_that_exits_costs_no_worker(build, blocker, caplog):

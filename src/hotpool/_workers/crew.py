@@ -11,9 +11,9 @@ import contextvars
 import itertools
 import math
 import queue
+import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from concurrent.futures.thread import BrokenThreadPool
@@ -28,7 +28,8 @@ from hotpool._config import PoolConfig
 from hotpool._errors import PoolClosed, PoolExhausted
 from hotpool._fork import after_fork
 from hotpool._pools import Pool
-from hotpool._reports import logger
+from hotpool._redaction import format_error
+from hotpool._reports import NotAwaited, logger
 from hotpool._roster import Roster
 from hotpool._workers.admission import Admission
 from hotpool.pool_core import BlockingDeque, own_fast_methods
@@ -219,7 +220,7 @@ class Crew:
                 result = function(*args, **kwargs)
                 if future is None and type(result) is CoroutineType:
                     result.close()
-                    raise TypeError("a spawned task is never awaited, so it cannot be async")
+                    raise NotAwaited("a spawned task is never awaited, so it cannot be async")
             finally:
                 # Before the future ends, so that whoever sees it end finds the place free.
                 if self.admission is not None:
@@ -244,10 +245,11 @@ class Crew:
 
     def _log(self, what: str, error: BaseException) -> None:
         try:
-            logger.error("worker pool %r: %s", self.pool.name, what, exc_info=error)
-        except BaseException:  # logging lets a filter's error through, which would end the thread
+            extra = {"show_errors": self.pool.config.show_errors}
+            logger.error("worker pool %r: %s", self.pool.name, what, exc_info=error, extra=extra)
+        except BaseException as failure:  # a filter's error comes through, and would end the thread
             with suppress(Exception):
-                traceback.print_exc()
+                print(format_error(failure), file=sys.stderr)
 
     def _follow_up(self) -> None:
         """Leave no task without a worker, and no worker once the last task has been taken."""

@@ -57,6 +57,7 @@ class WorkerPool(ThreadPoolExecutor):
     `min_idle` threads are kept ready, and others end after `idle_timeout` idle seconds. With
     `max_queued` set, a submit that finds that many tasks waiting for a thread waits up to
     `timeout` and then raises PoolTimeout, or raises PoolExhausted at once if `timeout` is 0.
+    Logged failures have their messages, which may hold secrets, only with `show_errors`.
     """
 
     def __init__(
@@ -70,11 +71,14 @@ class WorkerPool(ThreadPoolExecutor):
         timeout: float | timedelta | None = None,
         min_idle: int = 0,
         idle_timeout: float | timedelta | None = 60.0,
+        show_errors: bool = False,
     ) -> None:
         if initializer is not None and (not callable(initializer) or is_async(initializer)):
             raise TypeError(f"initializer must be a callable, and not async; got {initializer!r}")
         name = str(thread_name_prefix or f"WorkerPool-{next(_numbers)}")
-        config = PoolConfig(**_pool_options(PoolConfig(), max_workers, min_idle, idle_timeout))
+        options = _pool_options(PoolConfig(), max_workers, min_idle, idle_timeout)
+        options["show_errors"] = show_errors
+        config = PoolConfig(**options)
         initialize = None if initializer is None else partial(initializer, *initargs)
         admission = _admission(name, config, max_queued, timeout)
         self._crew = Crew(name, config, initialize, admission)

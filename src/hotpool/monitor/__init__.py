@@ -4,13 +4,13 @@ import os
 from functools import partial
 from pathlib import Path
 
-from hotpool._labels import KeyLabel, check_function
+from hotpool._labels import KeyLabel, check_function, key_alias
 from hotpool._per_process import PerProcess
 from hotpool.monitor import _sockets
 from hotpool.monitor._report import Reporter
 from hotpool.monitor._server import Server
 
-__all__ = ["serve", "stop"]
+__all__ = ["key_alias", "serve", "stop"]
 
 _server = PerProcess[Server]("the monitor")
 
@@ -26,9 +26,9 @@ def serve(
     Returns the socket's path. Each forked child gets a socket of its own, and each is removed at
     exit. A second call replaces the first.
 
-    `directory` defaults to $HOTPOOL_MONITOR_DIR, or else /tmp/hotpool-UID. Keys are shown as
-    aliases unless `key_label` turns them into text. The message of the latest `create` error is
-    shown with what looks like a password masked; `error_messages=False` shows its type alone.
+    `directory` defaults to $HOTPOOL_MONITOR_DIR, or else /tmp/hotpool-UID. Keys and the latest
+    `create` error are shown as each pool's `show_keys` and `show_errors` say. `key_label` turns
+    every pool's keys into text, and `error_messages=False` keeps every pool's messages out.
     """
     check_function("key_label", key_label)
     if not isinstance(error_messages, bool):

@@ -1,17 +1,16 @@
-"""What a process tells about its pools. No object's repr is in it, nor by default any key."""
+"""What a process tells about its pools. No object's repr is in it, nor by default a secret."""
 
 import dataclasses
 import heapq
 import json
 import os
-import re
 import time
-import traceback
 from typing import Any
 
-from hotpool._labels import KeyLabel, label_key
+from hotpool._labels import KeyLabel, label_key, show_key
 from hotpool._managed import BasePool, pools
 from hotpool._pools import Keyed
+from hotpool._redaction import describe
 from hotpool._stats import ObjectInfo
 
 FORMAT = 1
@@ -23,14 +22,6 @@ _MOST_KEYS = 20
 _LONGEST_MESSAGE = 300
 
 _KEY_FIGURES = ("waiting", "active", "creating", "idle", "borrowed", "timeouts", "create_failures")
-_SECRET = re.compile(
-    r"""
-    (://[^\s:/]*:) \S+ (?=@)                                  # scheme://user:secret@host
-    | ((?:password|passwd|pwd|secret|token|key|authorization)['"]?\s*[=:]\s*(?:b(?=['"]))?)
-      (?: '[^']*' | "[^"]*" | (?:(?:bearer|basic)\s+)? \S+ )  # name=secret
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,9 +49,9 @@ class Reporter:
             "paused": pool.paused,
             "config": {f.name: getattr(config, f.name) for f in dataclasses.fields(config)},
             "stats": stats.as_dict(),
-            "last_create_error": self._error(pool.last_create_error),
+            "last_create_error": self._create_error(pool),
             "objects": [
-                {**info.as_dict(), "key": label_key(info.key, self.key_label) if keyed else None}
+                {**info.as_dict(), "key": self._key(pool, info.key) if keyed else None}
                 for info in objects
             ],
             "keys": self._busiest_keys(pool, objects) if isinstance(pool, Keyed) else None,
@@ -73,19 +64,20 @@ class Reporter:
         read = ((key, pool.stats(key)) for key in keys)
         figures = [(key, [getattr(stats, name) for name in _KEY_FIGURES]) for key, stats in read]
         return [
-            {"key": label_key(key, self.key_label), **dict(zip(_KEY_FIGURES, row, strict=True))}
+            {"key": self._key(pool, key), **dict(zip(_KEY_FIGURES, row, strict=True))}
             for key, row in heapq.nlargest(_MOST_KEYS, figures, key=lambda pair: pair[1])
         ]
 
-    def _error(self, error: Exception | None) -> str | None:
-        if error is None:
+    def _key(self, pool: BasePool[Any], key: object) -> str:
+        if self.key_label is None:
+            return show_key(key, pool.config.show_keys)
+        return label_key(key, self.key_label)
+
+    def _create_error(self, pool: BasePool[Any]) -> str | None:
+        if (error := pool.last_create_error) is None:
             return None
-        if not self.error_messages:
-            return type(error).__qualname__
-        text = "".join(traceback.format_exception_only(error))  # survives a __str__ that raises
-        # Cut loosely for the pattern's sake, and exactly only once the secrets are out.
-        masked = _SECRET.sub(r"\1\2***", text[: _LONGEST_MESSAGE * 10])
-        return " ".join(masked.split())[:_LONGEST_MESSAGE]
+        text = describe(error, self.error_messages and pool.config.show_errors)
+        return " ".join(text[:_LONGEST_MESSAGE].split())
 
 
 def _name_of(value: object) -> str:
