@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from hotpool._extras import needs_extra
-from hotpool._labels import check_function, printable
+from hotpool._labels import check_function, label_pool
 from hotpool._managed import BasePool, build_watchers, pools
 from hotpool._reports import hook_failed
 from hotpool.pool_core import PoolEvent
@@ -29,6 +29,8 @@ _Include: TypeAlias = Callable[[BasePool[Any]], object]
 _Read: TypeAlias = Callable[[BasePool[Any]], int | None]
 
 _DATABASE = "db.client.connection"
+_OTHER = "hotpool"
+_DATABASE_PACKAGES = ("hotpool.dbapi", "hotpool.sqlalchemy")
 _PREFIX = re.compile(r"[A-Za-z][\w.-]{,200}(?<!\.)", re.ASCII)
 # The SDK's own bounds are meant for milliseconds.
 _BOUNDS = (0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 10.0, 30.0, 60.0)
@@ -98,7 +100,7 @@ class _Instruments:
         return self._hear in pool._listeners()
 
     def _attributes(self, pool_name: str) -> dict[str, str]:
-        return {f"{self._prefix}.pool.name": printable(pool_name)}
+        return {f"{self._prefix}.pool.name": label_pool(pool_name)}
 
     def _hear(self, event: PoolEvent) -> None:
         histogram = self._histograms.get(event.kind)
@@ -127,7 +129,7 @@ class _Instruments:
             sums: Counter[str] = Counter()
             unlimited = set()
             for pool in covered:
-                name, value = printable(pool.name), read(pool)
+                name, value = label_pool(pool.name), read(pool)
                 sums[name] += value or 0
                 if value is None:
                     unlimited.add(name)
@@ -142,26 +144,44 @@ _instruments: dict[tuple[MeterProvider | None, str], _Instruments] = {}
 def instrument(
     meter_provider: MeterProvider | None = None,
     *,
-    prefix: str = _DATABASE,
+    prefix: str | None = None,
     include: _Include | None = None,
 ) -> None:
-    """Export every pool, present and future, by the conventions for database connection pools.
+    """Export every pool, present and future, by the conventions for connection pools.
 
-    `meter_provider` defaults to the global one, which may be set later. For pools of other
-    things, call again with another `prefix`; `include(pool)` picks the pools of each call, and is
-    asked once for each. A second call with the same provider and prefix replaces `include`.
+    `meter_provider` defaults to the global one, which may be set later. Without a `prefix`, the
+    pools of `hotpool.dbapi` and `hotpool.sqlalchemy` go under `db.client.connection`, and all
+    others under `hotpool`. `include(pool)` picks the pools of each call, and is asked once for
+    each. A second call with the same provider and prefix replaces `include`.
     """
     if meter_provider is not None and not isinstance(meter_provider, MeterProvider):
         raise TypeError(f"meter_provider must be a MeterProvider or None; got {meter_provider!r}")
-    if not isinstance(prefix, str) or not _PREFIX.fullmatch(prefix):
+    if prefix is not None and not (isinstance(prefix, str) and _PREFIX.fullmatch(prefix)):
         raise ValueError(f"prefix must be a dotted name such as 'gpu.pool'; got {prefix!r}")
     check_function("include", include)
-    if (meter_provider, prefix) not in _instruments:
-        _instruments[meter_provider, prefix] = _Instruments(meter_provider, prefix)
-    _instruments[meter_provider, prefix].cover(include or (lambda pool: True))
+    for name, suits in _prefixes(prefix).items():
+        if (meter_provider, name) not in _instruments:
+            _instruments[meter_provider, name] = _Instruments(meter_provider, name)
+        _instruments[meter_provider, name].cover(partial(_is_wanted, suits, include))
 
 
-def uninstrument(meter_provider: MeterProvider | None = None, *, prefix: str = _DATABASE) -> None:
+def uninstrument(meter_provider: MeterProvider | None = None, *, prefix: str | None = None) -> None:
     """Undo the `instrument` call with this provider and prefix, if there was one."""
-    if (meter_provider, prefix) in _instruments:
-        _instruments[meter_provider, prefix].cover(None)
+    for name in _prefixes(prefix):
+        if (meter_provider, name) in _instruments:
+            _instruments[meter_provider, name].cover(None)
+
+
+def _prefixes(prefix: str | None) -> dict[str, _Include]:
+    """Each prefix that a call stands for, and the pools that it suits."""
+    if prefix is not None:
+        return {prefix: lambda pool: True}
+    return {_DATABASE: _is_database_pool, _OTHER: lambda pool: not _is_database_pool(pool)}
+
+
+def _is_database_pool(pool: BasePool[Any]) -> bool:
+    return any(cls.__module__.startswith(_DATABASE_PACKAGES) for cls in type(pool).__mro__)
+
+
+def _is_wanted(suits: _Include, include: _Include | None, pool: BasePool[Any]) -> object:
+    return suits(pool) and (include is None or include(pool))

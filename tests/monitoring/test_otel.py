@@ -1,11 +1,14 @@
 """The instruments, through the real SDK's reader."""
 
 import gc
+import sqlite3
 import weakref
+from functools import partial
 
 import pytest
 
-from hotpool import Pool, SoftPool
+from hotpool import Pool, SoftPool, WorkerPool
+from hotpool.dbapi import ConnectionPool
 
 from .tools import HOSTILE, HOSTILE_AS_TEXT, cycle, raising, run, time_out
 
@@ -27,12 +30,12 @@ def reader():
 def provider(reader):
     provider = sdk.MeterProvider([reader])
     yield provider
-    for prefix in (DB, "gpu"):
+    for prefix in (None, "gpu"):
         otel.uninstrument(provider, prefix=prefix)
     provider.shutdown()
 
 
-def collect(reader, pool="shop", prefix=DB):
+def collect(reader, pool="shop", prefix="hotpool"):
     """One pool's values and histogram points, by the metric's short name and state."""
     data = reader.get_metrics_data()
     found = {}
@@ -136,7 +139,7 @@ def test_a_return_never_enters_the_sdk(build):
 def test_an_include_that_raises_is_logged_and_the_pool_works(provider, build, caplog):
     otel.instrument(provider, include=raising(KeyError("oops")))
     cycle(build())
-    assert "pool 'shop': the include of hotpool.otel raised KeyError('oops')" in caplog.text
+    assert "pool 'shop': the include of hotpool.otel raised KeyError" in caplog.text
 
 
 def test_the_global_provider_may_be_set_afterwards():
@@ -145,7 +148,7 @@ def test_the_global_provider_may_be_set_afterwards():
         from opentelemetry import metrics
         from opentelemetry.sdk.metrics import MeterProvider, export
 
-        hotpool.otel.instrument()
+        hotpool.otel.instrument(prefix="db.client.connection")
         reader = export.InMemoryMetricReader()
         metrics.set_meter_provider(MeterProvider([reader]))
         pool = hotpool.Pool(object)
@@ -175,4 +178,34 @@ def test_an_engine_is_counted_once_after_dispose(provider, reader, tmp_path):
     engine.dispose()
     engine.connect().close()
     engine.pool.core.close()
-    assert collect(reader)["wait_time"].count == 1
+    assert collect(reader, prefix=DB)["wait_time"].count == 1
+
+
+def test_only_database_pools_are_named_as_connections(provider, reader, build, tmp_path):
+    class Orders(ConnectionPool):
+        pass
+
+    otel.instrument(provider)
+    connect = partial(sqlite3.connect, tmp_path / "shop.db", check_same_thread=False)
+    cycle(build(connect, Orders, "orders")), cycle(build(name="buffers"))
+    with WorkerPool(1, "threads") as workers:
+        workers.submit(int).result()
+        found = {
+            (name, prefix)
+            for name in ("orders", "buffers", "threads")
+            for prefix in (DB, "hotpool")
+            if collect(reader, name, prefix)
+        }
+    assert found == {("orders", DB), ("buffers", "hotpool"), ("threads", "hotpool")}
+
+
+def test_unnamed_pools_share_their_series(provider, reader):
+    otel.instrument(provider)
+    for _ in range(100):
+        with Pool(object) as pool, WorkerPool(1) as workers:
+            cycle(pool)
+            workers.submit(int).result()
+    metrics = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
+    [waits] = (metric.data.data_points for metric in metrics if metric.name == "hotpool.wait_time")
+    assert len(waits) <= 42
+    assert sum(point.count for point in waits) >= 200

@@ -332,3 +332,22 @@ def test_multiprocess_mode_adds_up_the_workers(tmp_path):
     assert after["hold_seconds_bucket 68.719476736"] == 120
     assert after["hold_seconds_sum"] >= 200
     assert after["objects active"] == after["objects idle"] == after["max_size"] == 0
+
+
+@pytest.mark.parametrize("multiprocess", [False, True])
+def test_unnamed_pools_that_outlive_a_reading_share_their_series(tmp_path, multiprocess):
+    script = f"""{SERVICE}
+        pools = [hotpool.Pool(object) for _ in range(100)]
+        for each in pools:
+            each.release(each.borrow())
+        registry = client.REGISTRY
+        if {multiprocess}:
+            hotpool.prometheus.uninstrument()  # which publishes once more
+            MultiProcessCollector(registry := client.CollectorRegistry())
+        show(registry)
+    """
+    environment = {"PROMETHEUS_MULTIPROC_DIR": str(tmp_path)} if multiprocess else {}
+    text = run(script, **environment).removesuffix("---")
+    assert samples(text, "pool-20")["borrows_total"] == 1
+    assert samples(text, "(unnamed)")["borrows_total"] == 80
+    assert "pool-21" not in text

@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 from prometheus_client.utils import floatToGoString
 
-from hotpool._labels import KeyLabel
+from hotpool._labels import KeyLabel, is_default_name
 from hotpool.prometheus._figures import (
     BOUNDS,
     METRICS,
@@ -24,7 +24,7 @@ from hotpool.prometheus._figures import (
     counter_series,
     plus,
 )
-from hotpool.prometheus._tally import MOST_GONE, Tally, is_default_name
+from hotpool.prometheus._tally import MOST_GONE, Tally
 
 _BOUND_LABELS = [floatToGoString(bound) for bound in BOUNDS]  # type: ignore[no-untyped-call]
 

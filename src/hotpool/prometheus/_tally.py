@@ -3,7 +3,6 @@
 Adding up gains, and not totals, keeps a counter from falling when one of two pools of a name goes.
 """
 
-import re
 import sys
 import threading
 from collections import defaultdict, deque
@@ -11,15 +10,13 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from hotpool._fork import after_fork
-from hotpool._labels import KeyLabel, printable
+from hotpool._labels import KeyLabel, is_default_name, label_pool
 from hotpool._managed import BasePool, close_watchers, pools
 from hotpool._roster import Roster
 from hotpool.prometheus._figures import NO_COUNTS, Counts, Levels, counts, gauges, minus, plus
 
 MOST_GONE = 100  # names that are exported although they have no pool
 _SHORT_LIVED = "(short-lived)"
-
-is_default_name = re.compile(r"(pool|WorkerPool)-\d+").fullmatch
 
 
 class Tally:
@@ -45,7 +42,7 @@ class Tally:
         for pool in emptying.values():
             self.count(pool)
         for pool in pools():
-            name = printable(pool.name)
+            name = label_pool(pool.name)
             self.count(pool, name)
             if not pool.closed and (self._unused_too or pool._is_started()):
                 for series, value in gauges(pool, pool.stats(), key_label):
@@ -83,10 +80,10 @@ class Tally:
 
     def _name_for_missed(self, pool: BasePool[Any]) -> str:
         """A pool for each request must not mean a new set of series for each."""
-        name = printable(pool.name)
+        name = label_pool(pool.name)
         if name in self._missed:
             return name
-        if is_default_name(name) or len(self._missed) >= MOST_GONE:
+        if is_default_name(pool.name) or len(self._missed) >= MOST_GONE:
             return _SHORT_LIVED
         self._missed.add(name)
         return name
