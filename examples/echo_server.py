@@ -29,6 +29,8 @@ def start() -> Address:
 
 def ask(conn: socket.socket, text: str) -> tuple[int, str]:
     """Send one line, and return the connection's number and the echo."""
+    if "\n" in text:  # its second reply would be read by the connection's next borrower
+        raise ValueError("a request is one line")
     conn.sendall(f"{text}\n".encode())
     with conn.makefile("rb") as lines:
         return read_reply(lines.readline())

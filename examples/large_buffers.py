@@ -14,15 +14,25 @@ from hotpool import Pool, WorkerPool
 
 MIB = 2**20
 BUFFER_SIZE = 16 * MIB
+ZEROS = bytes(MIB)
 
-buffers = Pool(lambda: bytearray(BUFFER_SIZE), max_size=2, timeout=None, idle_timeout=30)
+
+def wipe(buffer: bytearray) -> None:
+    """Or the next borrower could read this one's file."""
+    for start in range(0, BUFFER_SIZE, MIB):
+        buffer[start : start + MIB] = ZEROS
+
+
+buffers = Pool(
+    lambda: bytearray(BUFFER_SIZE), passivate=wipe, max_size=2, timeout=None, idle_timeout=30
+)
 
 
 def checksum(path: Path) -> str:
     digest = hashlib.sha256()
     with buffers.lease() as buffer, memoryview(buffer) as view, path.open("rb") as file:
         while length := file.readinto(view):
-            digest.update(view[:length])  # the rest still holds the last borrower's bytes
+            digest.update(view[:length])
     return digest.hexdigest()
 
 

@@ -1,7 +1,7 @@
 """A pool pickles as its recipe, and unpickles to one shared pool in each process.
 
 Unpickling takes two steps, `find_pool` and `follow_recipe`, so that a recipe may refer to its own
-pool. Pickles name both functions, so their places and their arguments must not change.
+pool. A pickle only passes between processes of one release.
 """
 
 from __future__ import annotations
