@@ -13,6 +13,7 @@ include "src/core/room.pxi"
 include "src/core/custody.pxi"
 include "src/core/line.pxi"
 include "src/core/forks.pxi"
+include "src/core/background.pxi"
 
 # The ledger: the only state machine, in plain C under one lock
 include "src/core/ledger/records.pxi"

@@ -5,20 +5,15 @@ import os as _os
 from _thread import RLock as _RLock
 from functools import partial as _partial
 
+ctypedef void (*ForkHandler)() noexcept nogil
 ctypedef int (*PendingCall)(void* argument) except -1
 
 cdef extern from "Python.h":
     int Py_AddPendingCall(PendingCall function, void* argument) nogil
 
-cdef extern from *:
-    """
-    #ifdef _MSC_VER
-    static __declspec(thread) int hp_in_os_fork;
-    #else
-    static __thread int hp_in_os_fork;
-    #endif
-    """
-    bint in_os_fork "hp_in_os_fork"
+cdef extern from "forks.h" nogil:
+    bint in_os_fork "hp_in_os_fork"  # of this thread
+    void at_fork "hp_at_fork" (ForkHandler before, ForkHandler parent, ForkHandler child)
 
 cdef enum Fork:
     NO_FORK
@@ -85,7 +80,7 @@ def _end_os_fork():
     handle_fork(NULL)
 
 
-at_fork(NULL, note_fork)
+at_fork(NULL, NULL, note_fork)
 if hasattr(_os, "register_at_fork"):
     _os.register_at_fork(
         before=_partial(_set_in_os_fork, True),

@@ -3,13 +3,6 @@
 #include <stdint.h>
 #include <time.h>
 
-#ifndef _WIN32
-#include <pthread.h>
-#define hp_at_fork(before, child) pthread_atfork(before, NULL, child)
-#else
-#define hp_at_fork(before, child) ((void)0)
-#endif
-
 /* The locked sections never call Python, so a GIL is already their lock. Without one, it is the
    system's lock, unlocked when zeroed. A PyMutex would not do: its waiter leaves the interpreter,
    and can be handed the lock and then stopped for good as Python exits. */
@@ -31,6 +24,7 @@ typedef os_unfair_lock hp_mutex;
 #define hp_lock os_unfair_lock_lock
 #define hp_unlock os_unfair_lock_unlock
 #else
+#include <pthread.h>
 #include <sched.h>
 #define HP_HAS_GIL 0
 typedef pthread_mutex_t hp_mutex;

@@ -3,6 +3,7 @@
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject, PyObject_GenericSetAttr, PyTypeObject, visitproc
+from cpython.pystate cimport PyThreadState
 from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_XDECREF
 from cpython.time cimport perf_counter_ns
@@ -20,7 +21,6 @@ cdef extern from "platform.h" nogil:
     const bint HAS_FUTEX "HP_HAS_FUTEX"
     void futex_wait "hp_futex_wait" (int* word, double seconds)
     void futex_wake "hp_futex_wake" (int* word)
-    void at_fork "hp_at_fork" (void (*before)() noexcept, void (*child)() noexcept)
     int top_bit "hp_top_bit" (uint64_t value)
     bint likely "hp_likely" (bint condition)
     bint unlikely "hp_unlikely" (bint condition)

@@ -3,6 +3,11 @@
 cdef enum:
     EXACT_PER_TICK = 128  # intervals timed one by one in each tick, before sampling begins
     SAMPLE_GAP_BITS = 7  # beyond those, 0 to 127 intervals pass between two samples
+    # One slow interval can outweigh thousands of quick ones, and samples would miss or multiply
+    # it. So a gap of this length between two readings buys exact timing, in proportion to it.
+    SLOW_NS = 32000
+    GAP_NS_PER_EXACT = 8
+    MOST_EXACT = 65536
     PLAIN_TICK_BITS = 20  # about 1 ms, where the system has no coarse clock
     BIN_BITS = 3  # 8 bins to each doubling, so a bin's middle is within 6% of its contents
 
@@ -25,6 +30,7 @@ cdef struct Clock:
 
 cdef struct Timing:
     int64_t repeats  # untimed intervals that `sample` stands for, not yet in the bins
+    int64_t untimed  # their time by the lagging clock, which is true only over all kinds together
     int64_t run_length  # the latest entries, all for `run_bin`, and not yet added there
     uint16_t run_bin
     uint16_t countdown
@@ -32,20 +38,25 @@ cdef struct Timing:
     uint16_t bin_count
     int64_t* bins  # only the range that has been seen, so a quiet key costs little
     double total
+    double estimate  # of untimed intervals, not yet in `total`
     int64_t longest
     int64_t sample
 
 
 cdef inline int64_t read_clock(Clock* clock) noexcept nogil:
-    clock.now = perf_counter_ns() + clock.skew
-    return clock.now
+    cdef int64_t now = perf_counter_ns() + clock.skew
+    cdef int64_t gap = now - clock.now
+    if SLOW_NS <= gap < LONG_INTERVAL:
+        clock.exact_left = min(clock.exact_left + gap // GAP_NS_PER_EXACT, MOST_EXACT)
+    clock.now = now
+    return now
 
 
 cdef inline void observe(Clock* clock) noexcept nogil:
     cdef int64_t tick = current_tick() if HAS_TICK else perf_counter_ns() >> PLAIN_TICK_BITS
     if unlikely(tick != clock.tick):
         clock.tick = tick
-        clock.exact_left = EXACT_PER_TICK
+        clock.exact_left = max(clock.exact_left, EXACT_PER_TICK)
         read_clock(clock)
 
 
@@ -110,22 +121,38 @@ cdef inline void record(Timing* timing, int64_t duration, int64_t times) noexcep
         end_run(timing)
         timing.run_bin = index
     timing.run_length += times
-    timing.total += <double>duration * times
     timing.longest = max(timing.longest, duration)
 
 
 cdef void flush_repeats(Timing* timing) noexcept nogil:
     if timing.repeats:
         record(timing, timing.sample, timing.repeats)
+        timing.estimate += <double>timing.sample * timing.repeats
         timing.repeats = 0
+
+
+cdef void add_estimates(Timing* timings, int count) noexcept nogil:
+    """Bring the totals up to date. Timing a sample makes it longer, so the estimates are cut down
+    to the time that really passed."""
+    cdef double estimated = 0, passed = 0
+    cdef int index
+    for index in range(count):
+        flush_repeats(&timings[index])
+        estimated += timings[index].estimate
+        passed += timings[index].untimed
+    for index in range(count if estimated else 0):
+        timings[index].total += timings[index].estimate * min(passed / estimated, 1)
+        timings[index].estimate = timings[index].untimed = 0
 
 
 cdef inline void record_interval(Timing* timing, int64_t duration, int accuracy) noexcept nogil:
     if duration < LONG_INTERVAL:
         if accuracy == UNTIMED:
             timing.repeats += 1
+            timing.untimed += duration
             return
-        if accuracy == SAMPLE:
+        if accuracy == SAMPLE and duration < SLOW_NS:
             flush_repeats(timing)
             timing.sample = duration
     record(timing, duration, 1)
+    timing.total += duration

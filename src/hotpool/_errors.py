@@ -1,5 +1,9 @@
 """The errors that pools raise. Each holds only its message, so all of them pickle."""
 
+import copy
+from functools import partial
+from typing import Any
+
 
 class PoolError(Exception):
     """The base of every error that hotpool defines."""
@@ -53,3 +57,30 @@ class WrongLoop(PoolError, RuntimeError):
     """An async pool was used outside the running event loop that it belongs to."""
 
     __module__ = "hotpool"
+
+
+def without_frames(value: Any, depth: int = 4) -> Any:
+    """A copy of an exception to keep: its traceback would hold a whole request's variables alive.
+
+    The exceptions within it are copied too, down to `depth`. Any other value is returned as it is.
+    """
+    if type(value) in (list, tuple) and depth:
+        return type(value)(without_frames(item, depth - 1) for item in value)
+    if not isinstance(value, BaseException):
+        return value
+    if depth:
+        args = without_frames(value.args, depth)
+        for make in (partial(copy.copy, value), partial(type(value).__new__, type(value), *args)):
+            try:
+                if isinstance(value, BaseExceptionGroup):
+                    return value.derive(without_frames(value.exceptions, depth))
+                if (clone := make()) is not value:
+                    clone.args = args
+                    vars(clone).update(
+                        (k, without_frames(v, depth - 1)) for k, v in vars(value).items()
+                    )
+                    clone.__cause__ = without_frames(value.__cause__, depth - 1)
+                    return clone
+            except Exception:  # many classes cannot be built again from their `args`
+                continue
+    return PoolError(f"an error of type {type(value).__name__}")

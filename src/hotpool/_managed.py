@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, Unpack, cast
 
 from hotpool import pool_core
@@ -19,6 +19,7 @@ from hotpool.pool_core import PoolCore, PoolEvent
 
 if TYPE_CHECKING:
     from hotpool._config import PoolConfig
+    from hotpool._dropped import DroppedObjects
     from hotpool._stats import ObjectInfo, PoolStats
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ build_watchers: list[Callable[[BasePool[Any]], None]] = []
 # Called as a pool closes, once it is empty, and when its event loop ends; perhaps in a finalizer.
 close_watchers: list[Callable[[BasePool[Any]], None]] = []
 
+_inherited: list[object] = []  # never freed, since some objects close when they are
 _numbers = itertools.count(1)
 _SHORTEST_LEAK_CHECK = 0.01
 
@@ -182,7 +184,23 @@ class BasePool(PoolCore[T]):
     # Maintenance. The core calls the first four.
 
     def _forked(self) -> None:
-        self._state.chores = {}
+        state = self._state
+        state.chores = {}
+        if state.dropped is not None:
+            _inherited.append((state.dropped, state.dropped.live_holders()))
+            state.dropped = None
+
+    def _dropped(self, obj: T) -> None:
+        from hotpool._dropped import DroppedObjects
+        from hotpool._reports import hook_failed
+
+        state, destroy = self._state, self._state.hooks["destroy"]
+        if destroy is not None:
+            if state.dropped is None:
+                named: Any = SimpleNamespace(name=self.name)
+                report = functools.partial(hook_failed, named, "destroy")
+                state.dropped = DroppedObjects(destroy, report)
+            state.dropped.add(obj, self._host())
 
     def _start_maintenance(self) -> None:
         for work, period in self._periods().items():
@@ -223,7 +241,7 @@ class BasePool(PoolCore[T]):
 def _load_the_rest() -> tuple[Callable[..., PoolConfig], ModuleType, ModuleType]:
     """With the first pool. At the top, `logging` and `dataclasses` would double the time of
     `import hotpool`; any later, a finalizer might be the one to import them."""
-    from hotpool import _config, _reports, _stats
+    from hotpool import _config, _dropped, _reports, _stats  # noqa: F401
 
     return _config.resolve, _reports, _stats
 
@@ -231,12 +249,13 @@ def _load_the_rest() -> tuple[Callable[..., PoolConfig], ModuleType, ModuleType]
 class _State:
     """The Python layer's share of a pool, which the core keeps for it."""
 
-    __slots__ = ("chores", "hooks", "identity", "kind", "notes", "taken_back")
+    __slots__ = ("chores", "dropped", "hooks", "identity", "kind", "notes", "taken_back")
 
     def __init__(self, kind: PoolKind, hooks: Hooks) -> None:
         self.kind = kind
         self.hooks = hooks
         self.chores: dict[Work, Chore] = {}
+        self.dropped: DroppedObjects | None = None
         self.taken_back = TakenBack()
         self.identity: dict[str, str] = {}  # gains a token when the pool is first pickled
         self.notes: dict[object, Any] = {}  # what watchers remember of this pool

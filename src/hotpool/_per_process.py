@@ -1,20 +1,29 @@
 """Keeps a background job running in this process, and in every process forked from it."""
 
 import _thread
-import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from multiprocessing import util
+from queue import Empty
 from typing import Generic, Protocol, TypeVar
 
 from hotpool._fork import after_fork
 from hotpool._reports import logger
+from hotpool.pool_core import BlockingDeque, start_thread
 
 _PAUSE_AFTER_FAILURE = 1.0
 
 
+def sleep(seconds: float) -> None:
+    """Unlike `time.sleep`, it never ends in the middle of a fork that is made in C."""
+    with suppress(Empty):
+        BlockingDeque().popleft(seconds)
+
+
 class Job(Protocol):
     def step(self) -> None:
-        """Wait a short while for work, and do it."""
+        """Wait for work, and do it."""
 
     def finish(self) -> None:
         """Clean up, in the process that made the job. A step may be under way."""
@@ -42,7 +51,7 @@ class PerProcess(Generic[J]):
         job = make()
         self._replace((job, make))
         # Thread.start() waits, which under gevent would run other greenlets inside a fork hook.
-        _thread.start_new_thread(self._run, (job,))
+        start_thread(partial(self._run, job), "hotpool-monitor")
         return job
 
     def stop(self) -> None:
@@ -65,10 +74,12 @@ class PerProcess(Generic[J]):
                 job.step()
                 failing = False
             except Exception:
-                if self._is_current(job) and not failing:
+                if not self._is_current(job):
+                    return
+                if not failing:
                     logger.exception("%s failed, and will keep trying", self._name)
                 failing = True
-                time.sleep(_PAUSE_AFTER_FAILURE)
+                sleep(_PAUSE_AFTER_FAILURE)
 
     def _stop_at_exit(self) -> None:
         # Unlike atexit, this also runs at the end of a multiprocessing.Process.

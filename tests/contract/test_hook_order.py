@@ -1,7 +1,10 @@
 """Which hooks run, in which order, and what a failure of each does."""
 
+import gc
+import weakref
+
 import pytest
-from support import KEY, Boom, Thing, kinds
+from support import KEY, Boom, Thing, kinds, until
 
 from hotpool import Factory, ValidationFailed
 
@@ -120,8 +123,48 @@ def test_what_create_raises_reaches_the_borrower_unchanged(make, error_type, bac
     pool = make(create=create, create_in_background=background)
     with pytest.raises(error_type) as caught:
         pool.borrow()
-    assert caught.value is error is pool.last_create_error
+    assert caught.value is error
+    assert type(pool.last_create_error) is error_type
     assert pool.stats().create_failures == 1
+
+
+class Particular(Exception):
+    """Its `args` do not fit its constructor."""
+
+    def __init__(self, host, reason):
+        super().__init__(f"cannot reach {host}")
+        self.reason = reason
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda inner: inner,
+        lambda inner: OSError(2, "no such file", "name"),
+        lambda inner: RuntimeError(inner),
+        lambda inner: Particular("db", inner),
+        lambda inner: ExceptionGroup("every address failed", [inner]),
+    ],
+)
+def test_the_last_create_error_keeps_no_frames(make, wrap):
+    locals_seen = []
+
+    def create(*key):
+        local = Thing(0)
+        locals_seen.append(weakref.ref(local))
+        try:
+            raise Boom("refused")
+        except Boom as inner:
+            raise wrap(inner) from inner
+
+    pool = make(create=create)
+    with pytest.raises(Exception) as caught:
+        pool.borrow()
+    kept = pool.last_create_error
+    assert (type(kept), str(kept)) == (caught.type, str(caught.value))
+    del caught
+    until(lambda: gc.collect() >= 0 and locals_seen[0]() is None)
+    assert pool.last_create_error is kept
 
 
 @kinds("threaded")

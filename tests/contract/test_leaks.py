@@ -135,7 +135,7 @@ def test_a_report_shows_the_borrowing_line(make, caplog, limit):
 def test_a_dropped_lease_detaches_its_object(pool, caplog):
     lease = pool.lease()
     obj = lease.acquire()
-    pool.factory.forget(obj)
+    pool.factory.drop(obj)
     del lease
     until(lambda: "had its lease dropped" in caplog.text)
     assert (pool.stats().detached, pool.num_active, pool.factory.destroyed) == (1, 0, [])
@@ -147,7 +147,7 @@ def test_a_lease_dropped_in_a_cycle_frees_its_slot_for_a_waiter(make):
     pool = make(max_size=1)
     cycle = [pool.lease()]
     cycle.append(cycle)
-    pool.factory.forget(cycle[0].acquire())
+    pool.factory.drop(cycle[0].acquire())
     waiter = pool.waiter()
     del cycle
     gc.collect()

@@ -1,6 +1,7 @@
 """The timings are true: each is compared with what the test measured around the same call."""
 
 import math
+from random import Random
 from time import perf_counter
 
 import pytest
@@ -108,3 +109,23 @@ def test_percentiles_and_buckets(pool):
     assert (timing.mean, timing.max) == pytest.approx((550, 10_000), rel=0.01)
     assert [count for _, count in timing.buckets] == [0] * (len(timing.buckets) - 1) + [100]
     assert timing.buckets[-1][0] == math.inf
+
+
+@kinds("plain", "keyed")
+@pytest.mark.parametrize("slow", [3e-3, 3e-4])
+def test_the_total_is_true_when_one_loan_in_a_thousand_is_slow(make, slow):
+    pool = make(create=lambda *key: object())
+    lease, key, random = pool.raw.lease, pool.key_args(), Random(1).random
+    inside, began = 0.0, perf_counter()
+    for _ in range(200_000):
+        with lease(*key):
+            inside += spin(slow if random() < 0.001 else 1e-6)
+    assert 0.9 * inside <= pool.stats().hold_time.total <= perf_counter() - began
+
+
+@kinds("threaded")
+def test_one_object_is_never_lent_and_idle_for_longer_than_it_exists(make):
+    pool = make(create=lambda *key: object())
+    elapsed = measured(quick_loans, pool, 1_000_000)
+    stats = pool.stats()
+    assert 0 < stats.hold_time.total + stats.idle_time.total <= elapsed

@@ -110,4 +110,5 @@ def storm(kind, style, count):
     assert run.factory.violations == []
     assert run.caught + run.alarm.unraisable == run.alarm.raised, "an interrupt was swallowed"
     assert len(run.factory.alive) == stats.detached == stats.created - stats.destroyed
-    return {"interrupts": run.caught, "detached": stats.detached}
+    dropped = stats.detached + stats.destroyed_by.get("dropped", 0)
+    return {"interrupts": run.caught, "dropped": dropped}

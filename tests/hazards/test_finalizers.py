@@ -89,7 +89,7 @@ def test_a_lease_collected_on_another_thread_wakes_a_waiter(make, caplog):
     leases = [pool.lease()]
     dropped = leases[0].acquire()
     waiter = pool.waiter(PATIENCE)
-    pool.factory.forget(dropped)
+    pool.factory.drop(dropped)
     leases.clear()
     pool.call(gc.collect)
     assert waiter.result().number == 2
@@ -116,4 +116,4 @@ def test_a_lease_ended_during_a_collection_does_not_spoil_the_next():
     gc.collect()
     assert (pool.num_active, pool.stats().detached) == (1, 0)
     leases.clear()
-    assert (pool.num_active, pool.stats().detached) == (0, 1)
+    assert (pool.num_active, pool.stats().destroyed_by) == (0, {"dropped": 1})

@@ -82,6 +82,36 @@ def test_a_hung_maintenance_hook_does_not_hold_up_the_exit():
     assert run_python(source) == "True\n"
 
 
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs a 't' build")
+@pytest.mark.parametrize("attempt", range(10))
+def test_daemon_threads_that_contend_for_the_lock_do_not_hold_up_the_exit(attempt):
+    source = """
+        import sys, threading, types, hotpool
+        pool = hotpool.KeyedPool(lambda key: [key])
+        for key in range(20_000):
+            pool.add(key)
+
+        class Late:
+            def __del__(self, pool=pool, write=sys.stdout.write):
+                write(f"{pool.num_waiting}")
+
+        sys.modules["app"] = types.ModuleType("app")
+        sys.modules["app"].late = Late()
+        started = threading.Barrier(5)
+
+        def repeat(call):
+            started.wait()
+            while True:
+                call()
+
+        for call in [pool.keys] + [lambda pool=pool: pool.num_idle] * 3:
+            threading.Thread(target=repeat, args=(call,), daemon=True).start()
+        started.wait()
+        pool.keys()
+    """
+    assert run_python(source) == "0"
+
+
 def test_an_atexit_handler_may_use_and_close_a_pool():
     source = """
         import atexit, hotpool

@@ -64,6 +64,7 @@ class Recorder:
         self.counts = Counter()  # calls begun, by hook
         self.alive = {}  # number: key
         self.held = set()
+        self.dropped = set()
         self.destroyed = []
         self.violations = []
         self.limit = self.limit_per_key = math.inf
@@ -143,6 +144,11 @@ class Recorder:
                 self.held.remove(obj.number)
                 self._sizes[self.alive.pop(obj.number)] -= 1
 
+    def drop(self, obj):
+        """The object's lease is about to be dropped, so it may be destroyed outside the pool."""
+        self.forget(obj)
+        self.dropped.add(obj.number)
+
     # The hooks.
 
     def _sync_form(self, hook):
@@ -204,7 +210,8 @@ class Recorder:
 
     def _begin_hook(self, hook, obj):
         self.calls.append((hook, obj.number))
-        self._require(obj.number in self.alive, f"{hook} of {obj} after its end")
+        is_dropped = hook == "destroy" and obj.number in self.dropped
+        self._require(obj.number in self.alive or is_dropped, f"{hook} of {obj} after its end")
         self._require(not hasattr(obj, "ended"), f"{hook} of {obj} after its destroy began")
         if hook == "abandon":
             self.held.discard(obj.number)

@@ -48,10 +48,12 @@ cdef class LeaseCore:
         cdef PoolCore pool = self.pool
         cdef Ending ending = DETACH
         self.phase = SPENT
-        if touch_loan(pool.ledger, <PyObject*>self.obj, self.serial) != ENDED:
+        if touch_loan(pool.ledger, <PyObject*>self.obj, self.serial) != ENDED or is_finalizing():
             return 0
         if pool.ledger.fixed:  # the set may not shrink, and only a `with` block is surely over
             ending = RELEASE if self.by_statement else DROP
+        elif reference_count(<PyObject*>self.obj) == 2:  # the pool's and the lease's
+            ending = UNREACHABLE_DROP
         try:
             info = describe_slot(pool, pool.ledger, <PyObject*>self.obj)
         finally:
@@ -59,8 +61,9 @@ cdef class LeaseCore:
                 pool, self.obj, self.serial, True, ending,
                 ELSEWHERE if pool.runtime.awaits else MOVES_ON,
             )
-        if not is_finalizing():
-            pool.reports.lease_dropped(pool, info, ending == DETACH)
+        if ending == DETACH:
+            pool._dropped(self.obj)
+        pool.reports.lease_dropped(pool, info, not pool.ledger.fixed)
         return 0
 
     cdef inline Phase move(self, Phase old, Phase new) noexcept:

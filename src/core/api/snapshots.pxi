@@ -38,7 +38,6 @@ cdef double quantile(Timing* timing, int64_t zeros, int64_t count, double share)
 cdef void summarise(Timing* timing, int64_t zeros, Summary* summary) noexcept nogil:
     cdef int index = 0
     cdef int bound, edge
-    flush_repeats(timing)
     end_run(timing)
     summary.count = zeros
     for bound in range(BOUND_COUNT + 1):
@@ -68,6 +67,7 @@ cdef object snapshot(PoolCore pool, Ledger* ledger, Bucket* bucket):
     lock(ledger)
     if bucket != &copy:
         memcpy(counts, bucket.counts, sizeof(copy.counts))
+    add_estimates(bucket.timings, NO_INTERVAL)
     prompt = counts[<int>BORROWED] - counts[<int>DELAYED]
     for interval in range(<int>NO_INTERVAL):
         summarise(&bucket.timings[interval], prompt * (interval == WAIT_TIME), &summaries[interval])

@@ -62,6 +62,8 @@ cdef class Closing(Errand):
             pool._stop_maintenance()
         finally:
             await clearing(pool, NO_OBJECT, POOL_CLOSED)
+        if pool._state.dropped:
+            await pool._state.dropped.destroy_unused(UNLIMITED)
         if timeout:
             self.parker = pool.runtime.new_parker()
             try:

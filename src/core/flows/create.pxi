@@ -1,5 +1,7 @@
 # Making objects: for a borrower, on its thread or beside it, and ahead of demand.
 
+from hotpool._errors import without_frames
+
 cdef object hook_deadline = _contextvars.ContextVar("hotpool.hook_deadline", default=None)
 
 
@@ -35,6 +37,9 @@ cdef class Maker(Helper):
                 await self.finish_destroy()
             bury(pool, claim, None, began)
             began = perf_counter_ns()
+        dropped = pool._state.dropped
+        if dropped:  # they may hold what the new object needs
+            await dropped.destroy_unused()
         token = publish_deadline(self.deadline)
         try:
             obj = pool.create() if key == NULL else pool.create(<object>key)
@@ -47,7 +52,7 @@ cdef class Maker(Helper):
             if admission == NO_MEMORY:
                 raise MemoryError
         except Exception as error:
-            pool.latest["create_error"] = (error, claim.bucket.entry.code)
+            pool.latest["create_error"] = (without_frames(error), claim.bucket.entry.code)
             forfeit(claim, True)
             after_transition(pool, claim.bucket.ledger)
             emit(pool, "create_failure", key, perf_counter_ns() - began, None, error)

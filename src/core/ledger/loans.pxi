@@ -9,6 +9,7 @@ cdef enum Ending:
     RELEASE
     INVALIDATE
     SPOIL  # an exception left the `with` block
+    UNREACHABLE_DROP  # the lease was dropped, and nothing else refers to the object
     DETACH
     DROP  # the lease was dropped: the holder keeps the object as a bare loan
 
@@ -146,7 +147,9 @@ cdef Outcome end_otherwise(Ledger* ledger, Slot* slot, Ending ending, Reason rea
         vacate(ledger, slot.bucket)
         return CLAIMED
     if ending != RELEASE and not ledger.fixed:
-        reason = INVALIDATED if ending == INVALIDATE else BLOCK_RAISED
+        reason = (
+            INVALIDATED if ending == INVALIDATE else BLOCK_RAISED if ending == SPOIL else DROPPED
+        )
     if reason == KEEP:
         plan_hooks(slot, RETURNING, ledger.settings.return_steps, claim)
     else:

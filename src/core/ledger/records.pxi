@@ -42,6 +42,7 @@ cdef enum Reason:
     POLICY
     LOW_MEMORY
     ABANDONED
+    DROPPED
     REPLACED
     CLEARED
     RETIRED
@@ -52,7 +53,8 @@ cdef tuple REASON_NAMES = (
     None, "invalidated", "exception", "validate_on_create", "activate", "validate_on_borrow",
     "validate_on_return", "validate_while_idle", "passivate", "interrupted", "max_size",
     "max_idle", "idle_timeout", "hard_idle_timeout", "max_lifetime", "max_uses",
-    "eviction_policy", "low_memory", "abandoned", "replaced", "cleared", "retired", "closed",
+    "eviction_policy", "low_memory", "abandoned", "dropped", "replaced", "cleared", "retired",
+    "closed",
 )
 
 cdef enum Count:

@@ -32,17 +32,36 @@ def start_thread(target, str name):
     `Thread.start` waits on an Event, which a signal handler that raises can break. So the caller
     makes one C call, and a thread that gets no signals does the rest.
     """
-    _thread.start_new_thread(_start_named_thread, (target, name))
-
-
-def _start_named_thread(target, str name):
+    cdef bint counted = may_use_futex()
+    add_atomically(&awake_threads, 2 * counted)
     try:
-        _threading.Thread(target=target, name=name, daemon=True).start()
+        _thread.start_new_thread(_start_named_thread, (target, name, counted))
+    except BaseException:
+        add_atomically(&awake_threads, -2 * counted)
+        raise
+
+
+def _start_named_thread(target, str name, bint counted):
+    run = _partial(_run_in_background, target, counted)
+    try:
+        _threading.Thread(target=run, name=name, daemon=True).start()
     except RuntimeError:
         pass  # no more threads are to be had, so this one will serve
     else:
         return
-    target()
+    finally:
+        add_atomically(&awake_threads, -counted)
+    run()
+
+
+def _run_in_background(target, bint counted):
+    global is_background
+    is_background = counted
+    try:
+        target()
+    finally:
+        note_asleep()
+        is_background = False
 
 
 @cython.internal
@@ -90,7 +109,9 @@ cdef class FutexParker(Parker):
         cdef double seconds = min(seconds_until(until), LONGEST_PARK)
         self.asleep = True
         with nogil:
+            note_asleep()
             futex_wait(&self.rung, seconds)
+            note_awake()
         self.asleep = self.rung = False
         PyErr_CheckSignals()
         return DONE

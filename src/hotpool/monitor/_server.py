@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from hotpool.monitor import _sockets
+from hotpool.pool_core import run_uncounted
 
-_PATIENCE = 1.0  # with a client that does not read; also how soon a stopped thread ends
+_PATIENCE = 1.0  # with a client that does not read
 _LONGEST_PATH = 103  # bytes, on macOS; Linux allows four more
 # A program may have restored SIGPIPE's default, which is to end the process.
 _SEND_FLAGS = getattr(socket, "MSG_NOSIGNAL", 0)
@@ -25,7 +26,7 @@ class Server:
             _sockets.remove_if_stale(pid, path)
         self._listener = socket.socket(socket.AF_UNIX)
         try:
-            self._listener.settimeout(_PATIENCE)
+            self._listener.settimeout(None)
             self._listener.bind(str(self.path))
             self._listener.listen()
             self.path.chmod(0o600)
@@ -34,10 +35,7 @@ class Server:
             raise
 
     def step(self) -> None:
-        try:
-            client, _ = self._listener.accept()
-        except TimeoutError:
-            return
+        client, _ = run_uncounted(self._listener.accept)
         with client:
             report = self._report()
             with suppress(OSError):  # it left, or does not read
@@ -47,6 +45,8 @@ class Server:
     def finish(self) -> None:
         with suppress(OSError):  # already removed, or this worker has since become another user
             self.path.unlink()
+        with suppress(OSError):  # on Linux, closing alone would not end the `accept`
+            self._listener.shutdown(socket.SHUT_RDWR)
         self.disown()
 
     def disown(self) -> None:

@@ -6,13 +6,12 @@ A thread does so from `stats()`. A listener would have every loan take the clien
 import operator
 import os
 import threading
-import time
 
 from prometheus_client import Counter, Gauge, Histogram
 
 from hotpool._fork import after_fork
 from hotpool._labels import KeyLabel
-from hotpool._per_process import PerProcess
+from hotpool._per_process import PerProcess, sleep
 from hotpool.prometheus._figures import BOUNDS, METRICS, PLACES, Counts, counter_series
 from hotpool.prometheus._tally import Tally
 
@@ -48,7 +47,7 @@ class _Publisher:
 
     def step(self) -> None:
         self._publish()
-        time.sleep(_INTERVAL)
+        sleep(_INTERVAL)
 
     def finish(self) -> None:
         self._publish(last=True)
