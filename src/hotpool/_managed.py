@@ -197,7 +197,7 @@ class BasePool(PoolCore[T]):
         state, destroy = self._state, self._state.hooks["destroy"]
         if destroy is not None:
             if state.dropped is None:
-                named: Any = SimpleNamespace(name=self.name)
+                named: Any = SimpleNamespace(name=self.name, config=self.config)
                 report = functools.partial(hook_failed, named, "destroy")
                 state.dropped = DroppedObjects(destroy, report)
             state.dropped.add(obj, self._host())

@@ -68,3 +68,10 @@ def test_one_that_takes_no_weak_reference_is_destroyed_too(make):
     del obj
     pool.close()
     assert destroyed == [identity]
+
+
+def test_an_error_in_its_destroy_is_logged(pool, caplog):
+    drop_a_lease(pool)
+    pool.factory.fail("destroy")
+    until(lambda: gc.collect() < 0 or (pool.close() and "destroy raised" in caplog.text))
+    assert pool.factory.destroyed == [1]

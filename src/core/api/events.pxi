@@ -49,7 +49,7 @@ cdef int tell_listeners(PoolCore pool, str kind, object key, int64_t duration, s
             result = listener(event)
             if unlikely(is_awaitable(result)) and isinstance(result, _Coroutine):
                 result.close()
-                raise TypeError("a listener is never awaited, so it cannot be async")
+                raise pool.reports.NotAwaited("a listener is never awaited, so it cannot be async")
         except Exception as failure:
             pool.reports.hook_failed(pool, "listener", failure)
     return 0

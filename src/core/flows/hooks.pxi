@@ -33,7 +33,7 @@ cdef inline bint is_pending(PoolCore pool, object result, str hook) except -1:
         return False
     if not pool.runtime.awaits and isinstance(result, _Coroutine):
         result.close()
-        raise TypeError(
+        raise pool.reports.NotAwaited(
             f"the {hook} hook of pool {pool.name!r} returned a coroutine, which a threaded "
             "pool cannot await; use AsyncPool or AsyncKeyedPool"
         )
