@@ -12,9 +12,9 @@ from fractions import Fraction
 
 import pytest
 
-from hotpool._config import PoolConfig, resolve
-from hotpool._kind import PoolKind
-from hotpool._options import RULES, PoolOptions
+from hotpool._config.kinds import PoolKind
+from hotpool._config.options import PoolConfig, resolve
+from hotpool._config.rules import RULES, PoolOptions
 
 PLAIN, KEYED, ASYNC = PoolKind.PLAIN, PoolKind.KEYED, PoolKind.ASYNC
 SOFT, FIXED = PoolKind.SOFT, PoolKind.FIXED
@@ -284,9 +284,9 @@ def test_a_shared_config_may_say_validate_on_borrow():
 
 def test_rarely_needed_modules_are_not_imported():
     code = (
-        "import sys; before = set(sys.modules); import hotpool._config as c;"
+        "import sys; before = set(sys.modules); import hotpool._config.options as c;"
         "c.PoolConfig(timeout=1); print(*set(sys.modules) - before)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "hotpool._config" in loaded
-    assert not loaded & {"difflib", "datetime", "decimal", "psutil", "hotpool._settings"}
+    assert "hotpool._config.options" in loaded
+    assert not loaded & {"difflib", "datetime", "decimal", "psutil", "hotpool._config.text"}

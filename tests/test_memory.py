@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from hotpool._memory import cgroup_free_share, free_share, resident_bytes
+from hotpool._maintenance.memory import cgroup_free_share, free_share, resident_bytes
 
 V1_UNLIMITED = 9223372036854771712
 BLOCK = 64 * 2**20

@@ -15,7 +15,8 @@ from functools import partial
 import pytest
 from support import PATIENCE, together
 
-from hotpool import AsyncKeyedPool, AsyncPool, Factory, KeyedPool, Pool, SoftPool, _sharing
+from hotpool import AsyncKeyedPool, AsyncPool, Factory, KeyedPool, Pool, SoftPool
+from hotpool._pools import pickling
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
@@ -106,8 +107,8 @@ def sent(build):
 @pytest.fixture(autouse=True)
 def no_guests_left():
     yield
-    while _sharing._guests:
-        pool, _ = _sharing._guests.popitem()[1]
+    while pickling._guests:
+        pool, _ = pickling._guests.popitem()[1]
         if isinstance(pool, Pool | KeyedPool):
             pool.close()
 
@@ -207,7 +208,7 @@ def test_a_worker_lets_go_of_old_empty_pools_only(monkeypatch):
     pickle.loads(third)
     gc.collect()
     assert was_empty() is not None
-    monkeypatch.setattr(_sharing, "_SHORTEST_STAY", 0)
+    monkeypatch.setattr(pickling, "_SHORTEST_STAY", 0)
     pickle.loads(fourth)
     gc.collect()
     assert was_empty() is None

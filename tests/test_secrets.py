@@ -7,7 +7,7 @@ import sqlite3
 import pytest
 
 from hotpool import KeyedPool, Pool, PoolError, PoolExhausted, WorkerPool
-from hotpool._redaction import describe, format_error
+from hotpool._observe.redaction import describe, format_error
 from hotpool.monitor import key_alias
 
 SECRET = "hunter2"

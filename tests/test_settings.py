@@ -10,7 +10,7 @@ from urllib.parse import parse_qs
 import pytest
 import yaml
 
-from hotpool._config import PoolConfig
+from hotpool._config.options import PoolConfig
 
 
 def read(mapping, prefix=""):

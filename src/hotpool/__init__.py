@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from hotpool._async_pools import AsyncKeyedPool, AsyncPool
+from hotpool._config.options import PoolConfig
+from hotpool._config.rules import PoolOptions
 from hotpool._errors import (
     BorrowCancelled,
     LeaseExpired,
@@ -14,11 +15,12 @@ from hotpool._errors import (
     ValidationFailed,
     WrongLoop,
 )
-from hotpool._factory import Factory
-from hotpool._managed import BasePool, pools
-from hotpool._options import PoolOptions
-from hotpool._pools import KeyedPool, Pool
-from hotpool._soft import SoftPool
+from hotpool._observe.stats import ObjectInfo, PoolStats, Timing
+from hotpool._pools.asynchronous import AsyncKeyedPool, AsyncPool
+from hotpool._pools.base import BasePool, pools
+from hotpool._pools.factory import Factory
+from hotpool._pools.soft import SoftPool
+from hotpool._pools.threaded import KeyedPool, Pool
 from hotpool.pool_core import AsyncLease, BlockingDeque, CancelToken, Lease, PoolEvent, time_left
 
 __all__ = [
@@ -54,28 +56,16 @@ __all__ = [
     "time_left",
 ]
 
-# These are loaded on first use, which keeps `import hotpool` quick.
-_DEFERRED = {
-    "ObjectInfo": "_stats",
-    "PoolConfig": "_config",
-    "PoolStats": "_stats",
-    "Timing": "_stats",
-    "WorkerPool": "_workers",
-    "WorkerStats": "_workers",
-}
-
 if TYPE_CHECKING:
-    from hotpool._config import PoolConfig
-    from hotpool._stats import ObjectInfo, PoolStats, Timing
     from hotpool._workers import WorkerPool, WorkerStats
 else:
-
+    # WorkerPool needs `concurrent.futures` and an exit handler, which other users should not get.
     def __getattr__(name: str) -> object:
-        if name not in _DEFERRED:
+        if name not in ("WorkerPool", "WorkerStats"):
             raise AttributeError(f"module 'hotpool' has no attribute {name!r}")
-        from importlib import import_module
+        from hotpool import _workers
 
-        return getattr(import_module(f"hotpool.{_DEFERRED[name]}"), name)
+        return getattr(_workers, name)
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_DEFERRED})
+        return sorted({*globals(), *__all__})

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from hotpool._extras import needs_extra
-from hotpool._labels import check_function, label_pool
-from hotpool._managed import BasePool, build_watchers, pools
-from hotpool._reports import hook_failed
+from hotpool._observe.labels import check_function, label_pool
+from hotpool._observe.reports import hook_failed
+from hotpool._pools.base import BasePool, build_watchers, pools
 from hotpool.pool_core import PoolEvent
 
 with needs_extra("otel"):

@@ -4,10 +4,10 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar, final
 
 from typing_extensions import disjoint_base
 
-from hotpool._config import PoolConfig
-from hotpool._loop import Home
-from hotpool._managed import _State
-from hotpool._stats import Frame, ObjectInfo, PoolStats
+from hotpool._asyncio.loop_owner import Home
+from hotpool._config.options import PoolConfig
+from hotpool._observe.stats import Frame, ObjectInfo, PoolStats
+from hotpool._pools.base import _State
 
 _T = TypeVar("_T")
 _K = TypeVar("_K", bound=Hashable)

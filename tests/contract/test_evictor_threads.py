@@ -7,7 +7,7 @@ import pytest
 from support import Recorder, kinds, run_python, until
 
 from hotpool import KeyedPool, Pool, SoftPool
-from hotpool._evictor import Evictor
+from hotpool._maintenance.threads import Evictor
 
 
 @pytest.mark.parametrize("cls", [Pool, KeyedPool, SoftPool])

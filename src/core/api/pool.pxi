@@ -48,7 +48,7 @@ cdef class PoolCore:
     cdef Custody custody
     cdef object current_config  # read and replaced under the ledger's lock
     cdef dict latest  # what threads replace while others read it
-    cdef object reports  # the modules hotpool._reports and hotpool._stats
+    cdef object reports  # the modules hotpool._observe.reports and hotpool._observe.stats
     cdef object stats_module
     cdef readonly object _state
     cdef object taken_back

@@ -1,5 +1,5 @@
 # The runtime for asyncio: the parts that every borrow or wait runs through.
-# hotpool._loop has the rest, and is imported with the first async pool.
+# hotpool._asyncio.loop_owner has the rest, and is imported with the first async pool.
 
 from contextlib import suppress as _suppress
 
@@ -64,7 +64,7 @@ cdef object join_task(object rest):
     """Returns what to await for a coroutine, or for a task that must outlive a cancellation."""
     if not hasattr(rest, "add_done_callback"):
         return rest
-    from hotpool._loop import join
+    from hotpool._asyncio.loop_owner import join
 
     return join(rest)
 
@@ -72,14 +72,14 @@ cdef object join_task(object rest):
 @cython.internal
 @cython.final
 cdef class TaskRuntime(Runtime):
-    cdef object home  # a hotpool._loop.Home
+    cdef object home  # a hotpool._asyncio.loop_owner.Home
     cdef Dormitory dormitory  # these four change together, under this object's critical section
     cdef object probe  # returns `expected` while the bound loop runs
     cdef object expected
     cdef unsigned long thread
 
     def __cinit__(self):
-        from hotpool._loop import Home
+        from hotpool._asyncio.loop_owner import Home
 
         self.awaits = True
         self.home = Home()

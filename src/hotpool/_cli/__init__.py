@@ -9,7 +9,7 @@ from functools import partial
 
 from hotpool._cli.survey import Survey, take_survey
 from hotpool._extras import needs_extra
-from hotpool._labels import printable
+from hotpool._observe.labels import printable
 from hotpool.monitor import _sockets
 
 

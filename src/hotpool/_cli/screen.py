@@ -12,7 +12,7 @@ from hotpool._cli.diagnosis import Finding, State, diagnose, short_site
 from hotpool._cli.survey import Survey
 from hotpool._cli.trend import Trend
 from hotpool._cli.units import amount, duration
-from hotpool._labels import printable
+from hotpool._observe.labels import printable
 
 _BAR = 10
 _GAP = 2

@@ -23,14 +23,14 @@ from operator import methodcaller
 from types import CoroutineType
 from typing import Any, TypeAlias
 
-from hotpool._aside import call_aside
-from hotpool._config import PoolConfig
+from hotpool._config.options import PoolConfig
 from hotpool._errors import PoolClosed, PoolExhausted
-from hotpool._fork import after_fork
-from hotpool._pools import Pool
-from hotpool._redaction import format_error
-from hotpool._reports import NotAwaited, logger
-from hotpool._roster import Roster
+from hotpool._observe.redaction import format_error
+from hotpool._observe.reports import NotAwaited, logger
+from hotpool._pools.threaded import Pool
+from hotpool._process.fork import after_fork
+from hotpool._process.helper_thread import call_on_helper_thread
+from hotpool._process.weak_registry import WeakRegistry
 from hotpool._workers.admission import Admission
 from hotpool.pool_core import BlockingDeque, own_fast_methods
 
@@ -103,7 +103,7 @@ class Crew:
             self.close()
 
     def _start_afresh(self) -> None:
-        self._workers: Roster[Worker] = Roster()
+        self._workers: WeakRegistry[Worker] = WeakRegistry()
         self.tallies: list[Tally] = []
         self._spare_tallies: list[Tally] = []
 
@@ -165,7 +165,7 @@ class Crew:
     def _hire(self) -> Worker:
         worker = Worker(f"{self.pool.name}_{next(self._numbers)}", self._work)
         try:
-            call_aside(partial(self._start, worker))
+            call_on_helper_thread(partial(self._start, worker))
         except BaseException:
             worker.dismiss()
             raise
@@ -316,7 +316,7 @@ def _broken_by(cause: BaseException) -> BrokenThreadPool:
     return error
 
 
-_crews: Roster[Crew] = Roster()
+_crews: WeakRegistry[Crew] = WeakRegistry()
 _exiting = False
 
 

@@ -15,9 +15,9 @@ from numbers import Real
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar, cast
 
-from hotpool._config import PoolConfig
+from hotpool._config.options import PoolConfig
+from hotpool._config.rules import PoolOptions, check, is_async
 from hotpool._errors import PoolClosed
-from hotpool._options import PoolOptions, check, is_async
 from hotpool._workers.admission import Admission
 from hotpool._workers.crew import Crew
 from hotpool._workers.futures import future_class
@@ -25,7 +25,7 @@ from hotpool._workers.futures import future_class
 if TYPE_CHECKING:
     from datetime import timedelta
 
-    from hotpool._stats import PoolStats
+    from hotpool._observe.stats import PoolStats
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, ClassVar
 
-from hotpool._aside import call_aside
+from hotpool._process.helper_thread import call_on_helper_thread
 
 _SETTINGS = (
     "autocommit",
@@ -112,7 +112,7 @@ class _Sqlite(Session):
 def _is_thread_bound(conn: Any) -> bool:
     """sqlite3 has no attribute that says."""
     try:
-        call_aside(lambda: conn.cursor().close())
+        call_on_helper_thread(lambda: conn.cursor().close())
     except conn.ProgrammingError as error:
         return "same thread" in str(error)
     return False

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from hotpool import Factory, LeaseExpired, NotBorrowed, Pool, time_left
-from hotpool._options import check, is_async
+from hotpool._config.rules import check, is_async
 from hotpool.dbapi._drivers import Session, execute, open_session
 from hotpool.dbapi._ping import Ping
 

@@ -8,7 +8,7 @@ from types import EllipsisType
 from typing import Any, NoReturn, TypeVar, Unpack
 
 from hotpool import CancelToken, Lease, Pool, PoolConfig, PoolOptions
-from hotpool._factory import Hooks
+from hotpool._pools.factory import Hooks
 from hotpool.dbapi._factory import Connections
 from hotpool.dbapi._proxy import PooledConnection
 

@@ -4,8 +4,8 @@ import os
 from functools import partial
 from pathlib import Path
 
-from hotpool._labels import KeyLabel, check_function, key_alias
-from hotpool._per_process import PerProcess
+from hotpool._observe.labels import KeyLabel, check_function, key_alias
+from hotpool._process.per_process import PerProcess
 from hotpool.monitor import _sockets
 from hotpool.monitor._report import Reporter
 from hotpool.monitor._server import Server

@@ -7,11 +7,11 @@ import os
 import time
 from typing import Any
 
-from hotpool._labels import KeyLabel, label_key, show_key
-from hotpool._managed import BasePool, pools
-from hotpool._pools import Keyed
-from hotpool._redaction import describe
-from hotpool._stats import ObjectInfo
+from hotpool._observe.labels import KeyLabel, label_key, show_key
+from hotpool._observe.redaction import describe
+from hotpool._observe.stats import ObjectInfo
+from hotpool._pools.base import BasePool, pools
+from hotpool._pools.threaded import Keyed
 
 FORMAT = 1
 

@@ -3,7 +3,7 @@
 from weakref import WeakKeyDictionary
 
 from hotpool._extras import needs_extra
-from hotpool._labels import KeyLabel, check_function
+from hotpool._observe.labels import KeyLabel, check_function
 
 with needs_extra("prometheus"):
     from prometheus_client import REGISTRY, CollectorRegistry, values

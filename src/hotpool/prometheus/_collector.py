@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 from prometheus_client.utils import floatToGoString
 
-from hotpool._labels import KeyLabel, is_default_name
+from hotpool._observe.labels import KeyLabel, is_default_name
 from hotpool.prometheus._figures import (
     BOUNDS,
     METRICS,

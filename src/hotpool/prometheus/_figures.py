@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Literal, TypeAlias
 
-from hotpool._labels import KeyLabel, label_key
-from hotpool._managed import BasePool
-from hotpool._pools import Keyed
-from hotpool._stats import PoolStats, Timing
-from hotpool.pool_core import BUCKET_BOUNDS, DESTROY_REASONS
+from hotpool._observe.labels import KeyLabel, label_key
+from hotpool._observe.stats import BUCKET_BOUNDS, PoolStats, Timing
+from hotpool._pools.base import BasePool
+from hotpool._pools.threaded import Keyed
+from hotpool.pool_core import DESTROY_REASONS
 
 # A gauge's name and the values of its labels after `pool`.
 Series: TypeAlias = tuple[str, ...]

@@ -9,9 +9,9 @@ import threading
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from hotpool._fork import after_fork
-from hotpool._labels import KeyLabel
-from hotpool._per_process import PerProcess, sleep
+from hotpool._observe.labels import KeyLabel
+from hotpool._process.fork import after_fork
+from hotpool._process.per_process import PerProcess, sleep
 from hotpool.prometheus._figures import BOUNDS, METRICS, PLACES, Counts, counter_series
 from hotpool.prometheus._tally import Tally
 

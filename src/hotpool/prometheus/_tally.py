@@ -9,10 +9,10 @@ from collections import defaultdict, deque
 from typing import Any
 from weakref import WeakValueDictionary
 
-from hotpool._fork import after_fork
-from hotpool._labels import KeyLabel, is_default_name, label_pool
-from hotpool._managed import BasePool, close_watchers, pools
-from hotpool._roster import Roster
+from hotpool._observe.labels import KeyLabel, is_default_name, label_pool
+from hotpool._pools.base import BasePool, close_watchers, pools
+from hotpool._process.fork import after_fork
+from hotpool._process.weak_registry import WeakRegistry
 from hotpool.prometheus._figures import NO_COUNTS, Counts, Levels, counts, gauges, minus, plus
 
 MOST_GONE = 100  # names that are exported although they have no pool
@@ -89,7 +89,7 @@ class Tally:
         return name
 
 
-_tallies: Roster[Tally] = Roster()
+_tallies: WeakRegistry[Tally] = WeakRegistry()
 
 
 def _count_closed(pool: BasePool[Any]) -> None:

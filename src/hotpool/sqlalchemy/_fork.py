@@ -12,7 +12,7 @@ from weakref import WeakSet
 from sqlalchemy.exc import InvalidRequestError
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from hotpool._fork import after_fork
+from hotpool._process.fork import after_fork
 
 records: WeakSet[ConnectionPoolEntry] = WeakSet()
 _inherited: list[object] = []  # never freed, since some drivers close when they are

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypedDict
 if TYPE_CHECKING:
     from datetime import timedelta
 
-    from hotpool._config import PoolConfig
-    from hotpool._stats import ObjectInfo
+    from hotpool._config.options import PoolConfig
+    from hotpool._observe.stats import ObjectInfo
 
 _INF = float("inf")
 _MAX_COUNT = 2**62  # leaves the core room to add counts in a signed 64-bit integer

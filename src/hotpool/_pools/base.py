@@ -9,18 +9,18 @@ from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, Unpack, cast
 
 from hotpool import pool_core
-from hotpool._chores import Chore, Host, Work
+from hotpool._config.kinds import PoolKind
+from hotpool._config.rules import PoolOptions, is_async
 from hotpool._errors import PoolError
-from hotpool._factory import Factory, GivenHooks, Hooks, read_hooks
-from hotpool._kind import PoolKind
-from hotpool._options import PoolOptions, is_async
-from hotpool._taken_back import TakenBack
+from hotpool._maintenance.jobs import Chore, Host, Work
+from hotpool._maintenance.reclaimed import TakenBack
+from hotpool._pools.factory import Factory, GivenHooks, Hooks, read_hooks
 from hotpool.pool_core import PoolCore, PoolEvent
 
 if TYPE_CHECKING:
-    from hotpool._config import PoolConfig
-    from hotpool._dropped import DroppedObjects
-    from hotpool._stats import ObjectInfo, PoolStats
+    from hotpool._config.options import PoolConfig
+    from hotpool._maintenance.dropped import DroppedObjects
+    from hotpool._observe.stats import ObjectInfo, PoolStats
 
 T = TypeVar("T")
 
@@ -109,7 +109,7 @@ class BasePool(PoolCore[T]):
     @property
     def build_site(self) -> str | None:
         """File, line and function where the pool was built."""
-        from hotpool._stats import site_of
+        from hotpool._observe.stats import site_of
 
         return site_of(self._build_stack())
 
@@ -170,7 +170,7 @@ class BasePool(PoolCore[T]):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from hotpool._sharing import reduce_pool
+        from hotpool._pools.pickling import reduce_pool
 
         return reduce_pool(self)
 
@@ -191,8 +191,8 @@ class BasePool(PoolCore[T]):
             state.dropped = None
 
     def _dropped(self, obj: T) -> None:
-        from hotpool._dropped import DroppedObjects
-        from hotpool._reports import hook_failed
+        from hotpool._maintenance.dropped import DroppedObjects
+        from hotpool._observe.reports import hook_failed
 
         state, destroy = self._state, self._state.hooks["destroy"]
         if destroy is not None:
@@ -241,9 +241,11 @@ class BasePool(PoolCore[T]):
 def _load_the_rest() -> tuple[Callable[..., PoolConfig], ModuleType, ModuleType]:
     """With the first pool. At the top, `logging` and `dataclasses` would double the time of
     `import hotpool`; any later, a finalizer might be the one to import them."""
-    from hotpool import _config, _dropped, _reports, _stats  # noqa: F401
+    from hotpool._config.options import resolve
+    from hotpool._maintenance import dropped  # noqa: F401
+    from hotpool._observe import reports, stats
 
-    return _config.resolve, _reports, _stats
+    return resolve, reports, stats
 
 
 class _State:

@@ -8,8 +8,8 @@ from multiprocessing import util
 from queue import Empty
 from typing import Generic, Protocol, TypeVar
 
-from hotpool._fork import after_fork
-from hotpool._reports import logger
+from hotpool._observe.reports import logger
+from hotpool._process.fork import after_fork
 from hotpool.pool_core import BlockingDeque, start_thread
 
 _PAUSE_AFTER_FAILURE = 1.0

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, overload
 
-from hotpool._chores import Host
-from hotpool._factory import Factory, Hook
-from hotpool._kind import PoolKind
-from hotpool._managed import BasePool
-from hotpool._options import PoolOptions
-from hotpool._pools import Keyed
+from hotpool._config.kinds import PoolKind
+from hotpool._config.rules import PoolOptions
+from hotpool._maintenance.jobs import Host
+from hotpool._pools.base import BasePool
+from hotpool._pools.factory import Factory, Hook
+from hotpool._pools.threaded import Keyed
 from hotpool.pool_core import AsyncCore, KeyedAsyncCore, PlainAsyncCore, own_fast_methods
 
 if TYPE_CHECKING:
-    from hotpool._config import PoolConfig
+    from hotpool._config.options import PoolConfig
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")

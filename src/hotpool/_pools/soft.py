@@ -6,10 +6,10 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from hotpool._chores import Work
-from hotpool._factory import Hooks
-from hotpool._kind import PoolKind
-from hotpool._pools import Pool
+from hotpool._config.kinds import PoolKind
+from hotpool._maintenance.jobs import Work
+from hotpool._pools.factory import Hooks
+from hotpool._pools.threaded import Pool
 from hotpool.pool_core import drive, own_fast_methods
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class SoftPool(Pool[T]):
 
     def _hooks_to_call(self, hooks: Hooks) -> tuple[Callable[..., Any] | None, ...]:
         # Loaded now, because an import is the last thing to try once memory is short.
-        from hotpool import _memory  # noqa: F401
+        from hotpool._maintenance import memory  # noqa: F401
 
         create = hooks["create"]
         assert create is not None
@@ -59,11 +59,11 @@ class SoftPool(Pool[T]):
         return {**super()._periods(), _relieve: period}
 
     def _is_memory_short(self) -> bool:
-        from hotpool import _memory
+        from hotpool._maintenance import memory
 
         share, limit = self.config.min_free_memory, self.config.memory_limit
-        return (limit is not None and _memory.resident_bytes() > limit) or (
-            share is not None and _memory.free_share() < share
+        return (limit is not None and memory.resident_bytes() > limit) or (
+            share is not None and memory.free_share() < share
         )
 
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 
 
-def call_aside(function: Callable[[], object]) -> None:
+def call_on_helper_thread(function: Callable[[], object]) -> None:
     """Wait for the call, and raise what it raises. An interrupt ends the wait but not the call.
 
     `Thread.start` waits on an Event, whose lock an interrupt can leave held. This waits in C.

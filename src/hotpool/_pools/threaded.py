@@ -6,16 +6,16 @@ from collections.abc import Callable, Hashable, Iterable
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
-from hotpool._chores import Host
-from hotpool._factory import Factory, Hook
-from hotpool._kind import PoolKind
-from hotpool._managed import BasePool
-from hotpool._options import PoolOptions
+from hotpool._config.kinds import PoolKind
+from hotpool._config.rules import PoolOptions
+from hotpool._maintenance.jobs import Host
+from hotpool._pools.base import BasePool
+from hotpool._pools.factory import Factory, Hook
 from hotpool.pool_core import KeyedThreadCore, PlainThreadCore, own_fast_methods
 
 if TYPE_CHECKING:
-    from hotpool._config import PoolConfig
-    from hotpool._stats import PoolStats
+    from hotpool._config.options import PoolConfig
+    from hotpool._observe.stats import PoolStats
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -26,9 +26,9 @@ class _Threaded(BasePool[T]):
     __slots__ = ()
 
     def _host(self) -> Host:
-        from hotpool import _evictor
+        from hotpool._maintenance import threads
 
-        return _evictor.current()
+        return threads.current()
 
 
 class Keyed(BasePool[T], Generic[K, T]):

@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from hotpool._labels import printable
+from hotpool._observe.labels import printable
 
 _MOST_ERRORS = 16  # of one chain or group
 _MOST_FRAMES = 64  # of one error; the innermost are kept

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Roster(Generic[T]):
+class WeakRegistry(Generic[T]):
     def __init__(self) -> None:
         self._references: set[weakref.ref[T]] = set()
 

@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from hotpool._chores import Host
+from hotpool._maintenance.jobs import Host
 
 _CHECK_INTERVAL = 1.0
 _NEWEST = 64  # how many a borrower looks at, so that many drops do not slow every create

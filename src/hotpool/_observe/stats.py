@@ -8,11 +8,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from hotpool._labels import key_alias
-from hotpool.pool_core import BUCKET_BOUNDS
+from hotpool._observe.labels import key_alias
 
 Frame: TypeAlias = tuple[str, int, str]
 
+# Powers of two in nanoseconds, from about 1 µs to about 69 s. They fall on the edges of the core's
+# bins, so the counts below them are exact.
+BOUND_BITS = range(10, 37)
+BUCKET_BOUNDS = tuple(2.0**bit * 1e-9 for bit in BOUND_BITS)
 _BOUNDS = (*BUCKET_BOUNDS, math.inf)
 
 
@@ -112,5 +115,5 @@ def _is_library(path: str) -> bool:
 
 _LIBRARY_FOLDERS = (
     dataclasses.__file__.removesuffix("dataclasses.py"),
-    __file__.removesuffix("_stats.py"),
+    __file__.rpartition("_observe")[0],
 )

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from hotpool._errors import WrongLoop
 
 if TYPE_CHECKING:
-    from hotpool._async_pools import OnLoop
+    from hotpool._pools.asynchronous import OnLoop
 
 T = TypeVar("T")
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from hotpool._kind import PoolKind
-from hotpool._options import PoolOptions, check
+from hotpool._config.kinds import PoolKind
+from hotpool._config.rules import PoolOptions, check
 
 if TYPE_CHECKING:
-    from hotpool._stats import ObjectInfo
+    from hotpool._observe.stats import ObjectInfo
 
 
 @dataclass(frozen=True, init=False, kw_only=True)
@@ -75,7 +75,7 @@ class PoolConfig:
         `max_size`, `MAX-SIZE` and `maxSize` are one name; with a `prefix`, only names under it are
         read. Values may be text such as "30", "500ms", "yes" or "none". A blank or None is not set.
         """
-        from hotpool._settings import read_options
+        from hotpool._config.text import read_options
 
         return cls(**read_options(mapping, prefix))
 

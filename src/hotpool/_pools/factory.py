@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from hotpool._options import is_async
+from hotpool._config.rules import is_async
 
 T = TypeVar("T")
 

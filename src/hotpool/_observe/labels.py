@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from hotpool._options import is_async
+from hotpool._config.rules import is_async
 
 KeyLabel: TypeAlias = Callable[[Any], object]
 

@@ -13,8 +13,8 @@ from fractions import Fraction
 from itertools import accumulate
 from typing import Any
 
-from hotpool._labels import printable
-from hotpool._options import FOREIGN_NAMES, OWN_NAMES, RULES, check, squash, unknown_option
+from hotpool._config.rules import FOREIGN_NAMES, OWN_NAMES, RULES, check, squash, unknown_option
+from hotpool._observe.labels import printable
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _NUMBER = rf"(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]{{1,3}})?"

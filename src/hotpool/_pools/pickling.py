@@ -13,12 +13,12 @@ import uuid
 import weakref
 from typing import Any, TypeAlias
 
-from hotpool._config import PoolConfig
+from hotpool._config.kinds import PoolKind
+from hotpool._config.options import PoolConfig
 from hotpool._errors import PoolError
-from hotpool._factory import Hooks
-from hotpool._fork import after_fork
-from hotpool._kind import PoolKind
-from hotpool._managed import BasePool
+from hotpool._pools.base import BasePool
+from hotpool._pools.factory import Hooks
+from hotpool._process.fork import after_fork
 
 # The token, hooks, name and options, and the attributes of a subclass
 Recipe: TypeAlias = tuple[str, Hooks, str, PoolConfig, Any]

@@ -16,8 +16,8 @@ from functools import partial
 from queue import Empty
 from typing import Any
 
-from hotpool._fork import after_fork
-from hotpool._reports import logger
+from hotpool._observe.reports import logger
+from hotpool._process.fork import after_fork
 from hotpool.pool_core import BlockingDeque, drive, start_thread
 
 _LINGER = 0.25  # how long a thread with nothing to do stays

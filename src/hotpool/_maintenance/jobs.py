@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 if TYPE_CHECKING:
-    from hotpool._managed import BasePool
+    from hotpool._pools.base import BasePool
 
 # Does one round of a chore, and returns the seconds until the next, or None.
 Work: TypeAlias = Callable[[Any], Awaitable[float | None]]

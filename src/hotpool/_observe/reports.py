@@ -17,11 +17,11 @@ from hotpool._errors import (
     PoolTimeout,
     ValidationFailed,
 )
-from hotpool._labels import show_key
-from hotpool._redaction import format_frames, redact
+from hotpool._observe.labels import show_key
+from hotpool._observe.redaction import format_frames, redact
 
 if TYPE_CHECKING:
-    from hotpool._stats import ObjectInfo
+    from hotpool._observe.stats import ObjectInfo
     from hotpool.pool_core import PoolCore
 
 logger = logging.getLogger("hotpool")

@@ -1,0 +1,1 @@
+"""An async pool's tie to its event loop."""

@@ -1,0 +1,1 @@
+"""A pool's options: their rules, and reading them from text."""

@@ -1,0 +1,1 @@
+"""When a pool's maintenance runs, and what it keeps track of."""

@@ -1,0 +1,1 @@
+"""Statistics, and the words of errors and log records."""
