@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
+from typing import Any
 
 import pytest
 from dbutils.pooled_db import PooledDB
@@ -14,18 +15,25 @@ from sqlalchemy.pool import AsyncAdaptedQueuePool, QueuePool
 from bench.harness import Bench, Timed
 from hotpool.dbapi import ConnectionPool
 from hotpool.sqlalchemy import AsyncHotPool, HotPool
-from tests.databases.postgres_server import running_postgres
+from tests.databases.postgres_server import Server, running_postgres
+from tests.databases.relay import relay_to
 
 psycopg = pytest.importorskip("psycopg")
 psycopg_pool = pytest.importorskip("psycopg_pool")
 
 BLOCK = "with pool.connection(): pass"
+QUERY = "with pool.connection() as conn: conn.execute('SELECT 1').fetchone()"
 
 
 @pytest.fixture(scope="module")
-def url() -> Iterator[str]:
+def server() -> Iterator[Server]:
     with running_postgres() as server:
-        yield server.url
+        yield server
+
+
+@pytest.fixture
+def url(server: Server) -> str:
+    return server.url
 
 
 def test_dbapi(bench: Bench, url: str) -> None:
@@ -45,6 +53,36 @@ def test_dbapi(bench: Bench, url: str) -> None:
     bench.row(path, block, "psycopg_pool", psycopg_block, at_most=1 / 3)
     bench.row(path, block, "DBUtils", dbutils_pair, at_most=1)
     bench.row("dbapi, connect() + close(), PostgreSQL", pair, "DBUtils", dbutils_pair, at_most=1)
+
+
+def test_dbapi_with_a_query(bench: Bench, server: Server) -> None:
+    def pools(url: str, stack: ExitStack) -> list[Any]:
+        connect = partial(psycopg.connect, url)
+        return [
+            stack.enter_context(pool)
+            for pool in (
+                ConnectionPool(connect, validate_after=60),
+                ConnectionPool(connect, validate_after=60, reset_session=False),
+                psycopg_pool.ConnectionPool(url, min_size=1, max_size=1),
+            )
+        ]
+
+    def round_trips(statement: str, pool: Any) -> float:
+        timed = Timed(statement, unroll=1, pool=pool)
+        timed.run(10)  # until psycopg has prepared the query
+        return relay.count(partial(timed.run, 10)) / 10
+
+    with ExitStack() as stack:
+        times = bench.best(*(Timed(QUERY, pool=pool) for pool in pools(server.url, stack)))
+        relay = stack.enter_context(relay_to(server.port))
+        relayed = pools(server.url.replace(f":{server.port}/", f":{relay.port}/"), stack)
+        trips = [round_trips(QUERY, pool) for pool in relayed]
+        empty_trips = [round_trips(BLOCK, pool) for pool in relayed]
+    path = "dbapi, one query and commit, PostgreSQL"
+    bench.row(path, times[0], "psycopg_pool", times[2], at_most=1.15)
+    bench.row(f"{path}, reset_session=False", times[1], "psycopg_pool", times[2], at_most=1)
+    for name, counts in (path, trips), ("dbapi, with connection(), PostgreSQL", empty_trips):
+        bench.row(name, counts[0], "psycopg_pool", counts[2], unit="round trips", at_most=1)
 
 
 def test_engine(bench: Bench, url: str) -> None:

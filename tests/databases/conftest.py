@@ -5,7 +5,9 @@ from contextlib import closing
 from functools import partial
 
 import pytest
+from other_servers import running_mariadb, running_pgbouncer
 from postgres_server import running_postgres
+from targets import Database
 
 
 class SqliteFile:
@@ -41,3 +43,22 @@ def postgres(postgres_server):
         "CREATE TABLE items (n bigint UNIQUE DEFERRABLE INITIALLY DEFERRED)"
     )
     return server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with running_mariadb() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres_server):
+    with running_pgbouncer(postgres_server) as server:
+        yield server
+
+
+@pytest.fixture
+def db(request, tmp_path):
+    """One driver on one server, as `@targets.on(...)` chooses."""
+    with closing(Database(request.param, request.getfixturevalue, tmp_path)) as database:
+        yield database

@@ -17,8 +17,24 @@ import pytest
 PATIENCE = 30.0
 
 
-def _missing(reason):
+def missing(reason):
     (pytest.fail if os.environ.get("HOTPOOL_REQUIRE_SERVERS") else pytest.skip)(reason)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def as_owner_of(folder):
+    """Arguments for `subprocess`. Database servers refuse to run as root."""
+    if os.geteuid() != 0:
+        return {"cwd": folder}
+    import pwd
+
+    nobody = pwd.getpwnam("nobody")
+    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+    return {"cwd": folder, "user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 def _programs():
@@ -29,7 +45,7 @@ def _programs():
         or not initdb
         or not Path(initdb).resolve().with_name("postgres").exists()
     ):
-        _missing("needs PostgreSQL's initdb and postgres (apt-get install postgresql) and POSIX")
+        missing("needs PostgreSQL's initdb and postgres (apt-get install postgresql) and POSIX")
     return Path(initdb).resolve().parent
 
 
@@ -39,7 +55,7 @@ def running_postgres():
     try:
         import psycopg
     except ImportError:
-        _missing("needs psycopg (pip install 'psycopg[binary]')")
+        missing("needs psycopg (pip install 'psycopg[binary]')")
     programs = _programs()
     # Not pytest's folder, which only its owner may enter.
     with tempfile.TemporaryDirectory(prefix="hotpool-postgres-") as folder:
@@ -57,16 +73,9 @@ class Server:
         self._programs = programs
         self._folder = folder
         self._process = None
-        self._as_owner = {"cwd": folder}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-            import pwd
-
-            nobody = pwd.getpwnam("nobody")
-            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-            self._as_owner.update(user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[])
-        password = secrets.token_hex(16)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self._as_owner = as_owner_of(folder)
+        self.password = password = secrets.token_hex(16)
+        self.port = free_port()
         self.url = f"postgresql://hotpool:{password}@127.0.0.1:{self.port}/postgres"
         (folder / "password").write_text(password)
         (folder / "password").chmod(0o644)

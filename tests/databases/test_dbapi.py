@@ -61,9 +61,9 @@ def test_an_error_rolls_back_and_only_an_interrupt_discards(pool, sqlite, error,
 
 def test_a_failed_commit_raises_and_leaves_nothing_open(pool):
     with pool.connection() as conn:
-        conn.execute("PRAGMA foreign_keys = ON")
         conn.execute("CREATE TABLE tags (n REFERENCES items (n) DEFERRABLE INITIALLY DEFERRED)")
     with pytest.raises(sqlite3.IntegrityError), pool.connection() as conn:
+        conn.execute("PRAGMA foreign_keys = ON")
         conn.execute("INSERT INTO tags VALUES (7)")
     with pool.connection() as again:
         assert again is conn
@@ -86,6 +86,8 @@ def test_a_failed_rollback_discards_and_does_not_hide_the_error(pool):
 
 def test_invalidate_and_detach_inside_a_block_skip_the_commit(pool, sqlite):
     with pool.connection() as conn:
+        pool.invalidate(conn)  # no work is lost
+    with pytest.raises(LeaseExpired, match="not committed"), pool.connection() as conn:
         conn.execute("INSERT INTO items VALUES (1)")
         pool.invalidate(conn)
     with pool.connection() as conn:
@@ -106,7 +108,7 @@ def test_no_record_outlives_a_detach_or_a_dropped_lease(pool, guard):
     lease = pool.connection()
     lease.acquire().close()
     del lease
-    assert pool.stats().detached == 2
+    assert pool.num_active == 0
     assert pool._connections._sessions == {}
 
 
@@ -358,7 +360,10 @@ async def coroutine_function(*arguments):
         ({"connect": "postgresql://me:secret@db"}, TypeError, "connect must be .* got a str$"),
         ({"connect": sqlite3}, TypeError, "got a module"),
         ({"connect": coroutine_function}, TypeError, "connect is async"),
-        ({"ping": None}, TypeError, "validate_on_borrow=False"),
+        ({"ping": False}, TypeError, "validate_on_borrow=False"),
+        ({"reset_session": "no"}, TypeError, "reset_session must be True or False"),
+        ({"setup": print}, TypeError, "setup must be SQL"),
+        ({"setup": [b"SELECT 1"]}, TypeError, "setup must be SQL.* got a bytes"),
         ({"ping": coroutine_function}, TypeError, "ping is async"),
         ({"reset": "RESET ALL"}, TypeError, "reset must be a callable"),
         ({"ping_timeout": 0}, ValueError, "ping_timeout"),

@@ -116,7 +116,7 @@ def test_the_ping_keeps_a_live_connection_and_replaces_a_dead_one(pool, postgres
     pool.add()
     pool._advance_clock(1)
     with pool.connection() as first:
-        assert postgres.clients("state || ' ' || query") == ["idle ROLLBACK"]
+        assert postgres.clients("state || ' ' || left(query, 7)") == ["idle SELECT "]
     assert postgres.kill_back_ends() == 1
     pool._advance_clock(1)
     with pool.connection() as second:

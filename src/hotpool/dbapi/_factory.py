@@ -1,18 +1,35 @@
-"""The life of a pooled connection."""
+"""A pool's hooks for blocking drivers, which run each connection's `Session`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from functools import partial
+from operator import methodcaller
 from typing import Any, TypeVar
 
 from hotpool import Factory, LeaseExpired, NotBorrowed, Pool, time_left
-from hotpool._config.rules import check, is_async
-from hotpool.dbapi._drivers import Session, execute, open_session
+from hotpool._maintenance.reclaimed import TakenBack
+from hotpool.dbapi._arguments import is_async
+from hotpool.dbapi._drivers import session_for
 from hotpool.dbapi._ping import Ping
+from hotpool.dbapi._sessions.base import Recipe, Session, UnfitConnection
 
 C = TypeVar("C")
+T = TypeVar("T")
+
+
+_start = methodcaller("send", None)
+
+
+def run(rule: Callable[[C], Coroutine[Any, Any, T]], conn: C) -> T:
+    """Run a session's rule, none of whose steps suspends."""
+    try:
+        # All in C, so that no interrupt falls between making the coroutine and starting it.
+        next(map(_start, map(rule, [conn])))
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+    raise AssertionError("a blocking driver's step suspended")
 
 
 class Connections(Factory[C]):
@@ -20,43 +37,22 @@ class Connections(Factory[C]):
 
     pool: Callable[[], Pool[C] | None]  # a weak reference, so that a dropped pool closes at once
 
-    def __init__(
-        self,
-        connect: Callable[[], C],
-        ping: str | Callable[[C], object],
-        ping_timeout: float | None,
-        reset: Callable[[C], object] | None,
-    ) -> None:
-        # A sqlite3 connection is itself callable.
-        if not callable(connect) or (hasattr(connect, "cursor") and not isinstance(connect, type)):
-            # Only the type, since a connection string may hold a password.
-            raise TypeError(
-                "connect must be a callable that opens a new connection, such as "
-                f"functools.partial(driver.connect, ...); got a {type(connect).__name__}"
-            )
-        if not (callable(ping) or (isinstance(ping, str) and ping.strip())):
-            raise TypeError(
-                "ping must be an SQL statement or a callable (validate_on_borrow=False turns it "
-                f"off); got {ping!r}"
-            )
-        if not (reset is None or callable(reset)):
-            raise TypeError(f"reset must be a callable or None; got {reset!r}")
-        for name, function in ("connect", connect), ("ping", ping), ("reset", reset):
-            if callable(function) and is_async(function):
+    def __init__(self, recipe: Recipe, ping_timeout: float | None) -> None:
+        for name in "connect", "ping", "reset":
+            if callable(function := getattr(recipe, name)) and is_async(function):
                 raise TypeError(f"{name} is async, but PEP 249 is not; use hotpool.AsyncPool")
-        self._connect = connect
-        self._ping = ping
-        self._ping_timeout = _read_ping_timeout(ping_timeout)
-        self._reset = reset
+        self._recipe = recipe
+        self._ping_timeout = ping_timeout
         # By id, since a sqlite3 connection takes neither attributes nor weak references.
         self._sessions: dict[int, Session] = {}
         self._pings: dict[int, Ping] = {}
+        self._closed_with_work = TakenBack()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._connect, self._ping, self._ping_timeout, self._reset)
+        return type(self), (self._recipe, self._ping_timeout)
 
     def create(self) -> C:
-        conn: Any = self._connect()
+        conn: Any = self._recipe.connect()
         if not all(hasattr(conn, name) for name in ("cursor", "commit", "close")):
             raise TypeError(
                 f"connect must return a PEP 249 connection; got a {type(conn).__name__}"
@@ -65,7 +61,9 @@ class Connections(Factory[C]):
             raise TypeError("connect returned an async connection; use hotpool.AsyncPool")
         if not self._is_pooled(conn):  # that one may be in use, and the pool will refuse it
             try:
-                self._sessions[id(conn)] = open_session(conn)
+                session = session_for(conn, self._recipe)
+                run(session.open, conn)
+                self._sessions[id(conn)] = session
             except BaseException:
                 with suppress(Exception):
                     conn.close()
@@ -78,59 +76,91 @@ class Connections(Factory[C]):
             return pool is not None and pool.info(conn) is not None
         return False
 
-    def validate(self, conn: Any, /) -> bool:
+    def activate(self, conn: C, /) -> None:
+        """See that no work of a cursor which outlived its loan becomes the new borrower's."""
         session = self._sessions[id(conn)]
+        if not session.SEES_IDLE_USE:
+            self._in_time(conn, session, session.rollback)
+        elif not session.is_clean or session.read_signs(conn) != session.clean_signs:
+            raise UnfitConnection(
+                "the connection was used while it was idle, perhaps through a cursor that was "
+                "kept after its block; what that left uncommitted is rolled back"
+            )
+        if not session.SEES_USE:
+            session.is_clean = session.is_committed = False
+
+    def validate(self, conn: C, /) -> bool:
+        session = self._sessions[id(conn)]
+        return self._in_time(conn, session, session.ping)
+
+    def _in_time(
+        self, conn: Any, session: Session, rule: Callable[[C], Coroutine[Any, Any, bool | None]]
+    ) -> bool:
+        """False if the rule says so. Raises TimeoutError if the server takes too long."""
+
+        def check() -> bool:
+            return run(rule, conn) is not False
+
         limits = [limit for limit in (time_left(), self._ping_timeout) if limit is not None]
         if not (limits and session.CAN_HANG):
-            return self._check(conn, session)
-        ping = Ping(partial(self._check, conn, session), conn.close, session.line(conn))
-        self._pings[id(conn)] = ping
-        alive = ping.run(min(limits))
+            return check()
+        ping = self._pings[id(conn)] = Ping(check, conn.close, session.duplicate_socket(conn))
+        passed = ping.run(min(limits))
         del self._pings[id(conn)]  # after an error it stays, for `destroy`
-        return alive
-
-    def _check(self, conn: C, session: Session) -> bool:
-        if isinstance(self._ping, str):
-            execute(conn, self._ping)
-        elif self._ping(conn) is False:  # not any falsy result: drivers' own pings return None
-            return False
-        session.rollback(conn)
-        return True
+        return passed
 
     def end_block(self, conn: C, error: BaseException | None, held: bool, /) -> None:
-        if error is not None:
+        if not held:
+            if error is None and self._lost_work(conn):
+                raise LeaseExpired(
+                    "this block's work was not committed: before it ended, its connection was "
+                    "invalidated, or taken back as abandoned"
+                )
             return
-        if held:
-            self._sessions[id(conn)].commit(conn)
-        elif (pool := self.pool()) is not None and pool._state.taken_back.holds(conn):
-            raise LeaseExpired(
-                f"pool {pool.name!r} took this loan back as abandoned before the block ended"
-            )
+        session = self._sessions[id(conn)]
+        if error is not None:
+            session.block_failed = True
+        elif not session.is_clean or session.read_signs(conn) != session.clean_signs:
+            run(session.finish_block, conn)
+
+    def _lost_work(self, conn: C) -> bool:
+        session = self._sessions.get(id(conn))
+        if session is None:  # closed or detached
+            return self._closed_with_work.holds(conn)
+        return session.pid == os.getpid()  # another thread is about to close it, or this is a fork
+
+    def is_busy(self, conn: C) -> bool:
+        session = self._sessions.get(id(conn))
+        return session is not None and session.is_busy(conn)
 
     def passivate(self, conn: C, /) -> None:
         session = self._sessions[id(conn)]
-        if session.untouched is None or session.read(conn) != session.untouched:
-            session.rollback(conn)
-            session.restore(conn)
-        if self._reset is not None:
-            self._reset(conn)
-            session.commit(conn)
-            session.restore(conn)
+        if (
+            session.is_clean
+            and session.SEES_USE
+            and session.read(conn) == session.clean_state
+            and self._recipe.reset is None
+        ):
+            session.block_failed = False
+        else:
+            run(session.clean, conn)
 
     def destroy(self, conn: Any, /) -> None:
-        self.forget(conn)
-        self._pings.pop(id(conn), conn).close()
+        session = self._sessions.get(id(conn))
+        if session is None:  # its lease was dropped
+            conn.close()
+            return
+        may_have_work = True
+        with suppress(Exception):  # closed already
+            may_have_work = session.may_have_work(conn)
+        if may_have_work:  # before the session goes, so that `_lost_work` always finds one
+            self._closed_with_work.add(conn)
+        del self._sessions[id(conn)]
+        if (ping := self._pings.pop(id(conn), None)) is not None:
+            ping.close()
+        else:
+            run(session.close, conn)
 
     def forget(self, conn: C, /) -> None:
-        self._sessions.pop(id(conn), None)
-
-
-def _read_ping_timeout(value: object) -> float | None:
-    try:
-        seconds: Any = check("timeout", value)
-        if seconds != 0:
-            return seconds  # type: ignore[no-any-return]
-        error: type[Exception] = ValueError
-    except (TypeError, ValueError) as refusal:
-        error = type(refusal)
-    raise error(f"ping_timeout must be a number of seconds above 0, or None; got {value!r}")
+        if (session := self._sessions.pop(id(conn), None)) is not None:
+            session.unwatch(conn)

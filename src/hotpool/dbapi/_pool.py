@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import EllipsisType
 from typing import Any, NoReturn, TypeVar, Unpack
 
 from hotpool import CancelToken, Lease, Pool, PoolConfig, PoolOptions
 from hotpool._pools.factory import Hooks
+from hotpool.dbapi._arguments import read_ping_timeout, read_recipe
 from hotpool.dbapi._factory import Connections
 from hotpool.dbapi._proxy import PooledConnection
 
@@ -27,9 +28,12 @@ _lease = Pool.lease
 class ConnectionPool(Pool[C]):
     """A Pool of PEP 249 connections, which `connect` opens.
 
-    `ping` is the statement, or the function of a connection, that checks an idle one; it fails by
-    raising, by returning False or by taking longer than `ping_timeout`. `reset` is called on each
-    return, after the rollback, and its work is committed.
+    A return puts the session back as it was after `connect` and the SQL in `setup`, unless
+    `reset_session` is False. `reset` is called after that, and its work is committed.
+
+    `ping` is a statement, or a function of a connection, to check an idle one with in place of
+    the pool's own query. It fails by raising, by returning False or by taking longer than
+    `ping_timeout`.
 
     The options are those of Pool, with these defaults: `validate_after=0.5`,
     `create_in_background=True`, `max_lifetime=1800` and `keep_on=(Exception,)`.
@@ -41,14 +45,17 @@ class ConnectionPool(Pool[C]):
         self,
         connect: Callable[[], C],
         *,
-        ping: str | Callable[[C], object] = "SELECT 1",
+        reset_session: bool = True,
+        setup: str | Sequence[str] | None = None,
+        ping: str | Callable[[C], object] | None = None,
         ping_timeout: float | None = 5.0,
         reset: Callable[[C], object] | None = None,
         name: str | None = None,
         config: PoolConfig | None = None,
         **options: Unpack[PoolOptions],
     ) -> None:
-        connections = Connections(connect, ping, ping_timeout, reset)
+        recipe = read_recipe(connect, ping, reset_session, setup, reset)
+        connections: Connections[C] = Connections(recipe, read_ping_timeout(ping_timeout))
         given = vars(config) if isinstance(config, PoolConfig) else {}
         defaults = {option: value for option, value in _DEFAULTS.items() if option not in given}
         self._set_up(connections, (None, None, None, None), name, config, defaults | options)
@@ -65,8 +72,9 @@ class ConnectionPool(Pool[C]):
     ) -> Lease[C]:
         """One transaction: `with pool.connection() as conn` yields the driver's own connection.
 
-        The block is committed if it ends normally and rolled back if it raises. A failed commit
-        raises. The lease's `release()` never commits. The arguments are those of `Pool.lease`.
+        The block is committed if it ends normally and rolled back if it raises. If its work
+        cannot be committed, it raises. The lease's `release()` never commits. The arguments are
+        those of `Pool.lease`.
         """
         lease = _lease(self, timeout) if cancel is None else _lease(self, timeout, cancel=cancel)
         return lease._on_exit(self._end_block)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from types import TracebackType
 from typing import Any, NoReturn, Self
@@ -21,8 +20,8 @@ class _Cursors:
 
     _weak: WeakValueDictionary[int, Any] | None = None  # made late, since it is slow to make
 
-    def __init__(self, commit: Callable[[Any, BaseException | None, bool], None]) -> None:
-        self._commit = commit
+    def __init__(self, connections: Connections[Any]) -> None:
+        self._connections = connections
 
     def add(self, cursor: Any) -> None:
         if self._weak is None:
@@ -34,20 +33,27 @@ class _Cursors:
         except TypeError:
             self._strong.append(cursor)
 
-    def close(self) -> None:
+    def close(self, conn: Any, *, only_named: bool = False) -> None:
         # In a forked child, closing a server-side cursor would write to the parent's socket.
-        if self._weak is not None and self._pid == os.getpid():
+        if self._weak is None or self._pid != os.getpid():
+            return
+        if not self._connections.is_busy(conn):  # or it could hang; the pool will close it all
             for cursor in [*self._weak.values(), *self._strong]:
-                with suppress(Exception):  # closed already, or broken, as the rollback will find
-                    cursor.close()
+                if not only_named or getattr(cursor, "name", None):
+                    with suppress(Exception):  # closed already, or broken, as the return will find
+                        cursor.close()
+        if not only_named:
             self._weak = None
 
-    def commit_and_close(self, conn: Any, error: BaseException | None, held: bool) -> None:
-        # In this order, because closing a cursor can swallow an error that must fail the commit.
+    def end_block(self, conn: Any, error: BaseException | None, held: bool) -> None:
+        # PostgreSQL's named cursors go first, since the reset comes with the commit. The others
+        # go last, because closing one can swallow an error that must fail the commit.
         try:
-            self._commit(conn, error, held)
+            if held:
+                self.close(conn, only_named=True)
+            self._connections.end_block(conn, error, held)
         finally:
-            self.close()
+            self.close(conn)
 
 
 class _Loan:
@@ -57,8 +63,8 @@ class _Loan:
 
     def __init__(self, lease: Lease[Any], connections: Connections[Any]) -> None:
         self._lease = lease
-        self._cursors = _Cursors(connections.end_block)
-        self.conn = lease._on_exit(self._cursors.commit_and_close).acquire()
+        self._cursors = _Cursors(connections)
+        self.conn = lease._on_exit(self._cursors.end_block).acquire()
 
     def target(self) -> Any:
         conn = self.conn
@@ -76,8 +82,8 @@ class _Loan:
     # An interrupt may cut either of these short, so each can be called again.
 
     def close(self) -> None:
-        self.conn = None
-        self._cursors.close()
+        conn, self.conn = self.conn, None
+        self._cursors.close(conn)
         try:  # noqa: SIM105 - `suppress` is slow for this path
             self._lease.release()
         except NotBorrowed:
@@ -85,8 +91,6 @@ class _Loan:
 
     def leave(self, error_type: type[BaseException] | None, error: BaseException | None) -> None:
         self.conn = None
-        if error_type is not None:
-            self._cursors.close()
         self._lease.__exit__(error_type, error, None)
 
 

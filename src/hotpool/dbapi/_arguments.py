@@ -1,0 +1,58 @@
+"""Checking the arguments that are a connection pool's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from hotpool._config.rules import check, is_async
+from hotpool.dbapi._sessions.base import Recipe
+
+__all__ = ["is_async", "read_ping_timeout", "read_recipe"]
+
+
+def read_recipe(
+    connect: Callable[[], Any],
+    ping: str | Callable[[Any], object] | None,
+    reset_session: bool,
+    setup: str | Sequence[str] | None,
+    reset: Callable[[Any], object] | None,
+) -> Recipe:
+    # A sqlite3 connection is itself callable.
+    if not callable(connect) or (hasattr(connect, "cursor") and not isinstance(connect, type)):
+        # Only the type, since a connection string may hold a password.
+        raise TypeError(
+            "connect must be a callable that opens a new connection, such as "
+            f"functools.partial(driver.connect, ...); got a {type(connect).__name__}"
+        )
+    if not (ping is None or callable(ping) or (isinstance(ping, str) and ping.strip())):
+        raise TypeError(
+            "ping must be an SQL statement or a callable (validate_on_borrow=False turns it "
+            f"off); got {ping!r}"
+        )
+    if not isinstance(reset_session, bool):
+        raise TypeError(f"reset_session must be True or False; got {reset_session!r}")
+    if not (reset is None or callable(reset)):
+        raise TypeError(f"reset must be a callable or None; got {reset!r}")
+    return Recipe(connect, ping, reset_session, _read_setup(setup), reset)
+
+
+def _read_setup(setup: object) -> tuple[str, ...]:
+    parts: Any = [] if setup is None else setup if isinstance(setup, list | tuple) else [setup]
+    for part in parts:
+        if not isinstance(part, str):
+            raise TypeError(
+                f"setup must be SQL, as a str or a list of them; got a {type(part).__name__}"
+            )
+    return tuple(part for part in parts if part.strip())
+
+
+def read_ping_timeout(value: object) -> float | None:
+    try:
+        seconds: Any = check("timeout", value)
+        if seconds != 0:
+            return seconds  # type: ignore[no-any-return]
+        error: type[Exception] = ValueError
+    except (TypeError, ValueError) as refusal:
+        error = type(refusal)
+    raise error(f"ping_timeout must be a number of seconds above 0, or None; got {value!r}")

@@ -1,0 +1,60 @@
+"""Seeing a connection's use, while its borrower still holds the driver's own object.
+
+A method is shadowed by an attribute of the one connection, which refers to it only weakly.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hotpool.dbapi._sessions.base import Session
+
+
+def watch_use(conn: Any, name: str, session: Session) -> None:
+    """Mark the session as used whenever the method is called."""
+    method, owner = _unbind(conn, name)
+
+    def watched(*arguments: Any, **keywords: Any) -> Any:
+        session.is_clean = session.is_committed = False
+        return method(owner(), *arguments, **keywords)
+
+    setattr(conn, name, watched)
+
+
+def watch_replies(conn: Any, name: str, session: Session) -> None:
+    """Also count the calls that end before the server's whole reply has been read."""
+    method, owner = _unbind(conn, name)
+
+    def watched(*arguments: Any, **keywords: Any) -> Any:
+        session.is_clean = session.is_committed = False
+        session.unfinished_calls += 1  # first, since an interrupt may skip any later line
+        try:
+            result = method(owner(), *arguments, **keywords)
+        except Exception as error:
+            if is_named(error, "DatabaseError"):
+                session.unfinished_calls -= 1
+                session.saw_error(owner(), error)
+            raise
+        session.unfinished_calls -= 1
+        session.saw_call(name, arguments)
+        return result
+
+    setattr(conn, name, watched)
+
+
+def is_named(error: BaseException, name: str) -> bool:
+    """PEP 249 gives its exceptions names, but no common classes."""
+    return any(cls.__name__ == name for cls in type(error).__mro__)
+
+
+def _unbind(conn: Any, name: str) -> tuple[Any, weakref.ref[Any]]:
+    # Through a method, since `conn` may be a tracing library's wrapper round the real one.
+    owner = conn.close.__self__
+    if name in vars(owner):  # shadowed already, by the application or for an earlier pool
+        shadow = vars(owner)[name]
+        return (lambda _, *arguments, **keywords: shadow(*arguments, **keywords)), weakref.ref(
+            owner
+        )
+    return getattr(type(owner), name), weakref.ref(owner)
