@@ -6,6 +6,7 @@ import pickle
 import re
 import subprocess
 import sys
+import typing
 from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -13,12 +14,13 @@ from fractions import Fraction
 import pytest
 
 from hotpool._config.kinds import PoolKind
-from hotpool._config.options import PoolConfig, resolve
-from hotpool._config.rules import RULES, PoolOptions
+from hotpool._config.options import SCHEMA, PoolConfig, PoolOptions, resolve
 
 PLAIN, KEYED, ASYNC = PoolKind.PLAIN, PoolKind.KEYED, PoolKind.ASYNC
 SOFT, FIXED = PoolKind.SOFT, PoolKind.FIXED
+RULES = SCHEMA.rules
 DEFAULTS = dataclasses.asdict(PoolConfig())
+NAMES = {"timedelta": timedelta, "PoolConfig": PoolConfig}
 NUMERIC = [n for n, rule in RULES.items() if rule.kind not in ("switch", "exceptions", "policy")]
 
 
@@ -43,6 +45,17 @@ def resolved(kind, base=None, can_validate=True, **options):
 def test_fields_keywords_and_rules_are_in_step():
     assert list(DEFAULTS) == list(PoolOptions.__annotations__) == list(RULES)
     assert not PoolOptions.__required_keys__
+
+
+@pytest.mark.parametrize("name", DEFAULTS)
+def test_a_keyword_takes_its_fields_type_and_what_is_converted_to_it(name):
+    stored = typing.get_type_hints(PoolConfig)[name]
+    accepted = typing.get_type_hints(PoolOptions, localns=NAMES)[name]
+    if RULES[name].kind == "duration":
+        assert accepted == stored | timedelta
+    elif RULES[name].kind != "exceptions":
+        assert accepted == stored
+    assert bool(RULES[name].none) == (type(None) in typing.get_args(stored))
 
 
 def test_defaults():

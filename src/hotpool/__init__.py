@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from hotpool._config.options import PoolConfig
-from hotpool._config.rules import PoolOptions
+from hotpool._config.options import PoolConfig, PoolOptions
 from hotpool._errors import (
     BorrowCancelled,
     LeaseExpired,

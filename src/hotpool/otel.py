@@ -7,8 +7,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
 
+from hotpool._config.rules import check_function
 from hotpool._extras import needs_extra
-from hotpool._observe.labels import check_function, label_pool
+from hotpool._observe.labels import label_pool
 from hotpool._observe.reports import hook_failed
 from hotpool._pools.base import BasePool, build_watchers, pools
 from hotpool.pool_core import PoolEvent

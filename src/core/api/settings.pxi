@@ -5,7 +5,7 @@ cdef int64_t read_duration(object seconds) except -1:
     if seconds is None:
         return UNLIMITED
     if not (type(seconds) is float or type(seconds) is int) or not seconds >= 0:
-        from hotpool._config.rules import check
+        from hotpool._config.options import check
 
         seconds = check("timeout", seconds)  # raises what the option would, or converts
         if seconds is None:

@@ -1,63 +1,284 @@
-"""A pool's configuration, and the rules that involve several options or the kind of pool."""
+"""Every option of a pool, and the checks that involve several options or the kind of pool.
 
-from __future__ import annotations
+To add an option, give `PoolConfig` a field, and `PoolOptions` a line for type checkers.
+"""
 
 import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypedDict, Unpack, get_args
 
-from hotpool._config.kinds import PoolKind
-from hotpool._config.rules import PoolOptions, check
+from hotpool._config import rules
+from hotpool._config.kinds import (
+    NEEDS_VALIDATE,
+    NOT_FIXED,
+    NOT_SOFT,
+    ONLY_SOFT,
+    PoolKind,
+    not_keyed,
+    only_keyed,
+)
+from hotpool._config.schema import Option, Schema
+from hotpool._observe.stats import ObjectInfo
 
 if TYPE_CHECKING:
-    from hotpool._observe.stats import ObjectInfo
+    from datetime import timedelta
+
+
+class PoolOptions(TypedDict, total=False):
+    """The keyword arguments of `PoolConfig`, of every pool and of `configure`."""
+
+    max_size: int | None
+    min_idle: int
+    max_idle: int | None
+    min_idle_time: "float | timedelta"
+    timeout: "float | timedelta | None"
+    max_waiters: int | None
+    lifo: bool
+    fair: bool
+    validate_on_create: bool
+    validate_on_borrow: bool
+    validate_on_return: bool
+    validate_while_idle: bool
+    validate_after: "float | timedelta"
+    max_validate_attempts: int
+    keep_on: type[BaseException] | Iterable[type[BaseException]]
+    idle_timeout: "float | timedelta | None"
+    hard_idle_timeout: "float | timedelta | None"
+    max_lifetime: "float | timedelta | None"
+    lifetime_jitter: float
+    max_uses: int | None
+    eviction_interval: "float | timedelta | None"
+    eviction_batch: int | float | None
+    eviction_policy: Callable[[ObjectInfo, int, "PoolConfig"], bool] | None
+    max_creating: int | None
+    create_in_background: bool
+    leak_after: "float | timedelta | None"
+    abandon_after: "float | timedelta | None"
+    track_borrows: bool
+    guard: bool
+    show_keys: bool
+    show_errors: bool
+    max_size_per_key: int | None
+    max_idle_per_key: int | None
+    min_idle_per_key: int
+    min_free_memory: float | None
+    memory_limit: int | None
 
 
 @dataclass(frozen=True, init=False, kw_only=True)
 class PoolConfig:
     """A checked, immutable set of pool options.
 
-    Durations are stored as float seconds, and None means no limit or off. Defaults live on the
-    class, so `vars(config)` holds only the options that were given.
+    A duration is given in seconds or as a `timedelta`, and is stored as seconds. None means no
+    limit, or off. `vars(config)` holds only the options that were given.
+
+    Args:
+        **options: A value for any of the attributes. The others keep their defaults.
+
+    Raises:
+        TypeError: A name is not an option, or a value has the wrong type.
+        ValueError: A value is out of range, or a minimum is above its maximum.
     """
 
-    max_size: int | None = 8
-    min_idle: int = 0
-    max_idle: int | None = None
-    min_idle_time: float = 0.0
-    timeout: float | None = 30.0
-    max_waiters: int | None = None
-    lifo: bool = True
-    fair: bool = False
-    validate_on_create: bool = False
-    validate_on_borrow: bool = True
-    validate_on_return: bool = False
-    validate_while_idle: bool = False
-    validate_after: float = 0.0
-    max_validate_attempts: int = 2
-    keep_on: tuple[type[BaseException], ...] = ()
-    idle_timeout: float | None = 600.0
-    hard_idle_timeout: float | None = None
-    max_lifetime: float | None = None
-    lifetime_jitter: float = 0.1
-    max_uses: int | None = None
-    eviction_interval: float | None = 30.0
-    eviction_batch: int | float | None = None
-    eviction_policy: Callable[[ObjectInfo, int, PoolConfig], bool] | None = None
-    max_creating: int | None = None
-    create_in_background: bool = False
-    leak_after: float | None = None
-    abandon_after: float | None = None
-    track_borrows: bool = False
-    guard: bool = False
-    show_keys: bool = False
-    show_errors: bool = False
-    max_size_per_key: int | None = 8
-    max_idle_per_key: int | None = None
-    min_idle_per_key: int = 0
-    min_free_memory: float | None = 0.1
-    memory_limit: int | None = None
+    max_size: Annotated[
+        int | None,
+        Option(
+            rules.LIMIT,
+            NOT_SOFT,
+            foreign="maxtotal maxactive poolsize size maxpoolsize maximumpoolsize maxconnections "
+            "maxconn maxoverflow capacity limit max",
+        ),
+    ] = 8
+    """The most objects that may exist at once, whether idle, lent, being created or being
+    destroyed. Keyed and soft pools have no such limit by default."""
+
+    min_idle: Annotated[
+        int,
+        Option(
+            rules.COUNT,
+            not_keyed("min_idle_per_key"),
+            NOT_FIXED,
+            foreign="minsize minimumidle minpoolsize minconnections minconn mincached min",
+        ),
+    ] = 0
+    """How many idle objects the pool keeps ready, from its first use on. It creates them in the
+    background. This may not exceed `max_size` or `max_idle`."""
+
+    max_idle: Annotated[
+        int | None,
+        Option(rules.LIMIT_OR_ZERO, NOT_FIXED, foreign="maxcached maxkeepaliveconnections"),
+    ] = None
+    """The most idle objects that the pool keeps. It destroys any beyond this number."""
+
+    min_idle_time: Annotated[float, Option(rules.DURATION)] = 0.0
+    """How long an object beyond `max_idle` stays idle before it is destroyed. With 0, it is
+    destroyed as it is returned."""
+
+    timeout: Annotated[
+        float | None,
+        Option(
+            rules.TIME_LIMIT,
+            foreign="maxwait maxwaitmillis maxwaitduration pooltimeout connectiontimeout "
+            "acquiretimeout borrowtimeout block blocking blockwhenexhausted",
+        ),
+    ] = 30.0
+    """The longest that a borrow waits, over all its retries. With 0, a borrow never waits for
+    another borrower."""
+
+    max_waiters: Annotated[
+        int | None, Option(rules.LIMIT_OR_ZERO, NOT_SOFT, foreign="maxwaiting maxwaitingclients")
+    ] = None
+    """The most borrowers that may wait at once. Any more get `PoolExhausted` straight away."""
+
+    lifo: Annotated[bool, Option(rules.SWITCH, foreign="fifo uselifo pooluselifo")] = True
+    """Whether the object that was returned last is lent first. If false, the one that has been idle
+    longest is lent first."""
+
+    fair: Annotated[bool, Option(rules.SWITCH, foreign="fairness")] = False
+    """Whether borrowers are served in strict order of arrival. If false, a running borrower may
+    overtake those that have waited for less than about a millisecond."""
+
+    validate_on_create: Annotated[
+        bool, Option(rules.SWITCH, NEEDS_VALIDATE, NOT_FIXED, foreign="testoncreate")
+    ] = False
+    """Whether `validate` runs on each new object."""
+
+    validate_on_borrow: Annotated[
+        bool, Option(rules.SWITCH, foreign="testonborrow preping poolpreping")
+    ] = True
+    """Whether `validate`, if there is one, runs before an object is lent."""
+
+    validate_on_return: Annotated[
+        bool, Option(rules.SWITCH, NEEDS_VALIDATE, foreign="testonreturn")
+    ] = False
+    """Whether `validate` runs on each object that is returned."""
+
+    validate_while_idle: Annotated[
+        bool, Option(rules.SWITCH, NEEDS_VALIDATE, foreign="testwhileidle")
+    ] = False
+    """Whether maintenance runs `validate` on idle objects."""
+
+    validate_after: Annotated[float, Option(rules.DURATION)] = 0.0
+    """A borrow skips `validate` for an object that was used more recently than this."""
+
+    max_validate_attempts: Annotated[int, Option(rules.POSITIVE_COUNT)] = 2
+    """How many new objects may fail their checks within one borrow before it raises
+    `ValidationFailed`."""
+
+    keep_on: Annotated[tuple[type[BaseException], ...], Option(rules.EXCEPTIONS)] = ()
+    """The exception classes that may leave a lease's `with` block without harm to the object. Any
+    other exception destroys it."""
+
+    idle_timeout: Annotated[
+        float | None,
+        Option(
+            rules.TIME_LIMIT,
+            foreign="maxidletime keepaliveexpiry softminevictableidletime "
+            "softminevictableidleduration maxinactiveconnectionlifetime",
+        ),
+    ] = 600.0
+    """Maintenance destroys objects that have been idle for longer than this, but leaves `min_idle`
+    of them."""
+
+    hard_idle_timeout: Annotated[
+        float | None,
+        Option(
+            rules.TIME_LIMIT, NOT_FIXED, foreign="minevictableidletime minevictableidleduration"
+        ),
+    ] = None
+    """An object that has been idle for longer than this is never lent again, whatever `min_idle`
+    is."""
+
+    max_lifetime: Annotated[
+        float | None,
+        Option(rules.POSITIVE_TIME_LIMIT, NOT_FIXED, foreign="recycle poolrecycle maxage ttl"),
+    ] = None
+    """An object older than this is never lent again. A loan is never interrupted."""
+
+    lifetime_jitter: Annotated[float, Option(rules.SHARE)] = 0.1
+    """Each object's lifetime is shortened at random by up to this share, so that objects made
+    together do not expire together."""
+
+    max_uses: Annotated[
+        int | None, Option(rules.LIMIT, NOT_FIXED, foreign="maxusage maxqueries")
+    ] = None
+    """How many times an object is lent before it is destroyed."""
+
+    eviction_interval: Annotated[
+        float | None,
+        Option(rules.PERIOD, foreign="timebetweenevictionruns durationbetweenevictionruns"),
+    ] = 30.0
+    """The time between maintenance passes over the idle objects. None turns them off."""
+
+    eviction_batch: Annotated[
+        int | float | None, Option(rules.BATCH, foreign="numtestsperevictionrun")
+    ] = None
+    """How many idle objects one maintenance pass examines. An int is a count and a float is a
+    share, so `1` is one object and `1.0` is all of them."""
+
+    eviction_policy: Annotated[
+        Callable[[ObjectInfo, int, "PoolConfig"], bool] | None, Option(rules.POLICY, NOT_FIXED)
+    ] = None
+    """A function that decides, in place of the idle rules, whether maintenance destroys an idle
+    object. It gets the object's `ObjectInfo`, the number of idle objects and the config, and
+    returns true to destroy. It may not be async."""
+
+    max_creating: Annotated[int | None, Option(rules.LIMIT, NOT_SOFT, foreign="maxconnecting")] = (
+        None
+    )
+    """The most calls of `create` that may run at once."""
+
+    create_in_background: Annotated[bool, Option(rules.SWITCH, NOT_FIXED)] = False
+    """Whether `create` runs on a helper thread, so that one that hangs cannot keep a borrower past
+    its timeout. Async pools always run it in a task."""
+
+    leak_after: Annotated[float | None, Option(rules.PERIOD, foreign="leakdetectionthreshold")] = (
+        None
+    )
+    """A loan that goes unused for this long is logged, once, as a possible leak."""
+
+    abandon_after: Annotated[
+        float | None, Option(rules.PERIOD, foreign="removeabandonedtimeout")
+    ] = None
+    """A loan that goes unused for this long loses its slot in the pool, and its late return is
+    ignored."""
+
+    track_borrows: Annotated[bool, Option(rules.SWITCH, foreign="logabandoned")] = False
+    """Whether the pool records the stack of each borrow. It does so anyway if `leak_after` or
+    `abandon_after` is set."""
+
+    guard: Annotated[bool, Option(rules.SWITCH)] = False
+    """Whether the pool lends a proxy, which raises `LeaseExpired` once the loan has ended."""
+
+    show_keys: Annotated[bool, Option(rules.SWITCH)] = False
+    """Whether errors, logs and `hotpool top` show keys, which may hold secrets. If false, they show
+    an alias for each key."""
+
+    show_errors: Annotated[bool, Option(rules.SWITCH)] = False
+    """Whether logs and `hotpool top` show the messages of errors, which may hold secrets."""
+
+    max_size_per_key: Annotated[
+        int | None,
+        Option(rules.LIMIT, only_keyed("max_size"), foreign="maxtotalperkey limitperhost"),
+    ] = 8
+    """In a keyed pool, the most objects that may exist for one key."""
+
+    max_idle_per_key: Annotated[int | None, Option(rules.LIMIT_OR_ZERO, only_keyed("max_idle"))] = (
+        None
+    )
+    """In a keyed pool, the most idle objects that are kept for one key."""
+
+    min_idle_per_key: Annotated[int, Option(rules.COUNT, only_keyed("min_idle"))] = 0
+    """In a keyed pool, how many idle objects are kept ready for each key that was given to
+    `prepare`. This may not exceed `max_size` or either limit for a key."""
+
+    min_free_memory: Annotated[float | None, Option(rules.SHARE_OR_OFF, ONLY_SOFT)] = 0.1
+    """A `SoftPool` destroys idle objects when less than this share of the memory of the machine or
+    container is free."""
+
+    memory_limit: Annotated[int | None, Option(rules.SIZE_LIMIT, ONLY_SOFT)] = None
+    """A `SoftPool` destroys idle objects when the process has more resident bytes than this."""
 
     def __init__(self, **options: Unpack[PoolOptions]) -> None:
         _store(self, options)
@@ -72,12 +293,26 @@ class PoolConfig:
     def from_mapping(cls, mapping: Mapping[str, object], prefix: str = "") -> Self:
         """Read options from parsed TOML, YAML, JSON, INI or a query string, or from `os.environ`.
 
-        `max_size`, `MAX-SIZE` and `maxSize` are one name; with a `prefix`, only names under it are
-        read. Values may be text such as "30", "500ms", "yes" or "none". A blank or None is not set.
-        """
-        from hotpool._config.text import read_options
+        Args:
+            mapping: The settings. `max_size`, `MAX-SIZE` and `maxSize` are the same name. A value
+                may be text such as "30", "500ms", "yes" or "none". A blank or None is not set.
+            prefix: If given, only the names under it are read. The prefix `db.pool` finds
+                `DB_POOL_MAX_SIZE`, and `max_size` in the table `pool` of the table `db`.
 
-        return cls(**read_options(mapping, prefix))
+        Returns:
+            A config with the options that the mapping sets.
+
+        Raises:
+            TypeError: A name is not an option, or a value has the wrong type.
+            ValueError: A value cannot be read or is out of range, or an option has two values.
+        """
+        from hotpool._config.text import read_options  # few programs need its parsers
+
+        return cls(**read_options(SCHEMA, mapping, prefix))
+
+
+SCHEMA = Schema({field.name: get_args(field.type)[1] for field in fields(PoolConfig)})
+check = SCHEMA.check
 
 
 def resolve(
@@ -101,7 +336,7 @@ def resolve(
             raise ValueError(f"{name}={value!r} {refusals[name]}")
     # True is the default, so only asking for it here shows that a check is expected.
     if not can_validate and options.get("validate_on_borrow"):
-        raise ValueError(f"validate_on_borrow=True {_NEEDS_VALIDATE}")
+        raise ValueError(f"validate_on_borrow=True {NEEDS_VALIDATE.reason}")
     _check_floors(config)
     return config
 
@@ -130,53 +365,16 @@ def _check_floor(config: PoolConfig, floor: str, *caps: str) -> None:
             raise ValueError(f"{floor} must be at most {cap} ({most}{origin}); got {least}")
 
 
-_NEEDS_VALIDATE = "needs a validate hook; pass validate= or define validate on the factory"
-_NOT_FIXED = (
-    "min_idle",
-    "max_idle",
-    "hard_idle_timeout",
-    "max_lifetime",
-    "max_uses",
-    "eviction_policy",
-    "create_in_background",
-    "validate_on_create",
-)
-
-
 @functools.cache
 def _profile(kind: PoolKind, can_validate: bool) -> tuple[dict[str, object], dict[str, str]]:
     """This kind's own defaults, and why each option that it cannot honour must keep its default."""
-    refusals: dict[str, str] = {}
-
-    def refuse(reason: str, *names: str) -> None:
-        refusals.update(dict.fromkeys(names, reason))
-
-    if not can_validate:
-        refuse(_NEEDS_VALIDATE, "validate_on_create", "validate_on_return", "validate_while_idle")
-    if PoolKind.KEYED in kind:
-        refuse("does not apply to a keyed pool; use min_idle_per_key", "min_idle")
-    else:
-        for twin in ("max_size", "max_idle", "min_idle"):
-            refuse(f"applies only to a keyed pool; use {twin} or a KeyedPool", f"{twin}_per_key")
-    if PoolKind.SOFT in kind:
-        refuse(
-            "does not apply to a SoftPool, which has no cap and never waits; "
-            "leave it None, and use max_idle, memory_limit or a Pool",
-            "max_size",
-            "max_waiters",
-            "max_creating",
-        )
-    else:
-        refuse(
-            "applies only to a SoftPool; use one, or bound this pool with max_size",
-            "min_free_memory",
-            "memory_limit",
-        )
-    if PoolKind.FIXED in kind:
-        refuse(
-            "does not apply to a fixed set, whose objects are never created or destroyed; "
-            "use a pool with a factory",
-            *_NOT_FIXED,
-        )
+    if can_validate:
+        kind |= PoolKind.CAN_VALIDATE
+    refusals = {
+        name: restriction.reason
+        for name, option in SCHEMA.options.items()
+        for restriction in option.restrictions
+        if restriction.refuses(kind)
+    }
     uncapped = kind & (PoolKind.KEYED | PoolKind.SOFT)
     return {"max_size": None} if uncapped else {}, refusals

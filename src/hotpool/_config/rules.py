@@ -1,60 +1,12 @@
-"""The name and type of each option, and the check of one value on its own."""
+"""The kinds of value that options accept: counts, durations, shares and so on."""
 
-from __future__ import annotations
-
+import inspect
 import operator
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypedDict
-
-if TYPE_CHECKING:
-    from datetime import timedelta
-
-    from hotpool._config.options import PoolConfig
-    from hotpool._observe.stats import ObjectInfo
+from collections.abc import Callable
+from typing import Any
 
 _INF = float("inf")
 _MAX_COUNT = 2**62  # leaves the core room to add counts in a signed 64-bit integer
-
-
-class PoolOptions(TypedDict, total=False):
-    """The keyword arguments of `PoolConfig`, of every pool and of `configure`."""
-
-    max_size: int | None
-    min_idle: int
-    max_idle: int | None
-    min_idle_time: float | timedelta
-    timeout: float | timedelta | None
-    max_waiters: int | None
-    lifo: bool
-    fair: bool
-    validate_on_create: bool
-    validate_on_borrow: bool
-    validate_on_return: bool
-    validate_while_idle: bool
-    validate_after: float | timedelta
-    max_validate_attempts: int
-    keep_on: type[BaseException] | Iterable[type[BaseException]]
-    idle_timeout: float | timedelta | None
-    hard_idle_timeout: float | timedelta | None
-    max_lifetime: float | timedelta | None
-    lifetime_jitter: float
-    max_uses: int | None
-    eviction_interval: float | timedelta | None
-    eviction_batch: int | float | None
-    eviction_policy: Callable[[ObjectInfo, int, PoolConfig], bool] | None
-    max_creating: int | None
-    create_in_background: bool
-    leak_after: float | timedelta | None
-    abandon_after: float | timedelta | None
-    track_borrows: bool
-    guard: bool
-    show_keys: bool
-    show_errors: bool
-    max_size_per_key: int | None
-    max_idle_per_key: int | None
-    min_idle_per_key: int
-    min_free_memory: float | None
-    memory_limit: int | None
 
 
 class Rule:
@@ -74,12 +26,25 @@ class Rule:
         self.allowed = f"{allowed}, or None for {none}" if none else allowed
         self.none = none
 
+    def explain(self, name: str, value: object) -> str:
+        """The message for a value that the option `name` does not accept."""
+        message = f"{name} must be {self.allowed}; got {value!r}"
+        if isinstance(value, str) and self.kind != "policy":
+            return f"{message} (PoolConfig.from_mapping reads options from text)"
+        if isinstance(value, int | float) and value == -1 and self.none in ("no limit", "off"):
+            return f"{message} (None means {self.none}, not -1)"
+        return message
+
 
 def is_async(function: object) -> bool:
     """Whether calling `function` gives a coroutine, be it a function, a partial or an object."""
-    import inspect  # slow to import, and not needed until a pool is built
-
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+def check_function(name: str, value: object) -> None:
+    """Refuse now what would only fail later, on another thread."""
+    if value is not None and (not callable(value) or is_async(value)):
+        raise TypeError(f"{name} must be None or a callable that is not async; got {value!r}")
 
 
 def _integer(value: Any) -> int:
@@ -140,7 +105,7 @@ def _switch(value: object) -> bool:
 
 def _batch(value: object) -> object:
     if hasattr(value, "__index__") or value == _INF:
-        return _LIMIT.convert(value)
+        return LIMIT.convert(value)
     if 0 < (share := _real(value)) <= 1:
         return share
     raise ValueError
@@ -159,121 +124,20 @@ def _policy(value: object) -> object:
     raise TypeError
 
 
-_SWITCH = Rule("switch", _switch, "True or False")
-_LIMIT = _count(1, "no limit")
-_LIMIT_OR_ZERO = _count(0, "no limit")
-_TIME_LIMIT = _duration("no limit")
-_PERIOD = _duration("off", zero=False)
-
-RULES: Mapping[str, Rule] = {
-    "max_size": _LIMIT,
-    "min_idle": _count(0),
-    "max_idle": _LIMIT_OR_ZERO,
-    "min_idle_time": _duration(),
-    "timeout": _TIME_LIMIT,
-    "max_waiters": _LIMIT_OR_ZERO,
-    "lifo": _SWITCH,
-    "fair": _SWITCH,
-    "validate_on_create": _SWITCH,
-    "validate_on_borrow": _SWITCH,
-    "validate_on_return": _SWITCH,
-    "validate_while_idle": _SWITCH,
-    "validate_after": _duration(),
-    "max_validate_attempts": _count(1),
-    "keep_on": Rule("exceptions", _exceptions, "an exception class or an iterable of them"),
-    "idle_timeout": _TIME_LIMIT,
-    "hard_idle_timeout": _TIME_LIMIT,
-    "max_lifetime": _duration("no limit", zero=False),
-    "lifetime_jitter": _share(),
-    "max_uses": _LIMIT,
-    "eviction_interval": _PERIOD,
-    "eviction_batch": Rule(
-        "batch", _batch, "an integer from 1 to 2**62, a float share > 0 and <= 1", "no limit"
-    ),
-    "eviction_policy": Rule(
-        "policy", _policy, "a non-async callable (info, idle_count, config)", "the idle rules"
-    ),
-    "max_creating": _LIMIT,
-    "create_in_background": _SWITCH,
-    "leak_after": _PERIOD,
-    "abandon_after": _PERIOD,
-    "track_borrows": _SWITCH,
-    "guard": _SWITCH,
-    "show_keys": _SWITCH,
-    "show_errors": _SWITCH,
-    "max_size_per_key": _LIMIT,
-    "max_idle_per_key": _LIMIT_OR_ZERO,
-    "min_idle_per_key": _count(0),
-    "min_free_memory": _share("off"),
-    "memory_limit": _count(1, "no limit", kind="size", noun="a whole number of bytes"),
-}
-
-# What other pools call our options, in lower case and without separators.
-_OTHER_POOLS = {
-    "max_size": "maxtotal maxactive poolsize size maxpoolsize maximumpoolsize maxconnections "
-    "maxconn maxoverflow capacity limit max",
-    "min_idle": "minsize minimumidle minpoolsize minconnections minconn mincached min",
-    "max_idle": "maxcached maxkeepaliveconnections",
-    "timeout": "maxwait maxwaitmillis maxwaitduration pooltimeout connectiontimeout "
-    "acquiretimeout borrowtimeout block blocking blockwhenexhausted",
-    "max_waiters": "maxwaiting maxwaitingclients",
-    "lifo": "fifo uselifo pooluselifo",
-    "fair": "fairness",
-    "validate_on_create": "testoncreate",
-    "validate_on_borrow": "testonborrow preping poolpreping",
-    "validate_on_return": "testonreturn",
-    "validate_while_idle": "testwhileidle",
-    "idle_timeout": "maxidletime keepaliveexpiry softminevictableidletime "
-    "softminevictableidleduration maxinactiveconnectionlifetime",
-    "hard_idle_timeout": "minevictableidletime minevictableidleduration",
-    "max_lifetime": "recycle poolrecycle maxage ttl",
-    "max_uses": "maxusage maxqueries",
-    "eviction_interval": "timebetweenevictionruns durationbetweenevictionruns",
-    "eviction_batch": "numtestsperevictionrun",
-    "max_creating": "maxconnecting",
-    "leak_after": "leakdetectionthreshold",
-    "abandon_after": "removeabandonedtimeout",
-    "track_borrows": "logabandoned",
-    "max_size_per_key": "maxtotalperkey limitperhost",
-}
-FOREIGN_NAMES = {name: ours for ours, names in _OTHER_POOLS.items() for name in names.split()}
-OWN_NAMES = {ours.replace("_", ""): ours for ours in RULES}
-
-
-def squash(name: str) -> str:
-    """A name in lower case and without separators, which is the same however it was spelled."""
-    return "".join(filter(str.isalnum, name.lower()))
-
-
-def unknown_option(name: str) -> TypeError:
-    """The error for a name that is no option, with the likeliest one that was meant."""
-    import difflib
-
-    meant = FOREIGN_NAMES | OWN_NAMES
-    if nearest := difflib.get_close_matches(squash(name), meant, n=1, cutoff=0.7):
-        return TypeError(f"unknown option {name!r}; did you mean {meant[nearest[0]]!r}?")
-    return TypeError(f"unknown option {name!r}; the options are {', '.join(RULES)}")
-
-
-def check(name: str, value: object) -> object:
-    """Return `value` as a config stores it, or raise an error that says what `name` allows."""
-    rule = RULES.get(name)
-    if rule is None:
-        raise unknown_option(name)
-    if value is None and rule.none:
-        return None
-    try:
-        return rule.convert(value)
-    except TypeError:
-        raise TypeError(_refusal(name, value, rule)) from None
-    except (ValueError, OverflowError):
-        raise ValueError(_refusal(name, value, rule)) from None
-
-
-def _refusal(name: str, value: object, rule: Rule) -> str:
-    message = f"{name} must be {rule.allowed}; got {value!r}"
-    if isinstance(value, str) and rule.kind != "policy":
-        return f"{message} (PoolConfig.from_mapping reads options from text)"
-    if isinstance(value, int | float) and value == -1 and rule.none in ("no limit", "off"):
-        return f"{message} (None means {rule.none}, not -1)"
-    return message
+SWITCH = Rule("switch", _switch, "True or False")
+COUNT = _count(0)
+POSITIVE_COUNT = _count(1)
+LIMIT = _count(1, "no limit")
+LIMIT_OR_ZERO = _count(0, "no limit")
+SIZE_LIMIT = _count(1, "no limit", kind="size", noun="a whole number of bytes")
+DURATION = _duration()
+TIME_LIMIT = _duration("no limit")
+POSITIVE_TIME_LIMIT = _duration("no limit", zero=False)
+PERIOD = _duration("off", zero=False)
+SHARE = _share()
+SHARE_OR_OFF = _share("off")
+BATCH = Rule("batch", _batch, "an integer from 1 to 2**62, a float share > 0 and <= 1", "no limit")
+EXCEPTIONS = Rule("exceptions", _exceptions, "an exception class or an iterable of them")
+POLICY = Rule(
+    "policy", _policy, "a non-async callable (info, idle_count, config)", "the idle rules"
+)

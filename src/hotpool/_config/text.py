@@ -13,7 +13,8 @@ from fractions import Fraction
 from itertools import accumulate
 from typing import Any
 
-from hotpool._config.rules import FOREIGN_NAMES, OWN_NAMES, RULES, check, squash, unknown_option
+from hotpool._config.rules import Rule
+from hotpool._config.schema import Schema, normalize
 from hotpool._observe.labels import printable
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
@@ -46,7 +47,7 @@ _BYTES = {"b": 1} | {
 }
 
 
-def read_options(mapping: Mapping[str, object], prefix: str) -> dict[str, Any]:
+def read_options(schema: Schema, mapping: Mapping[str, object], prefix: str) -> dict[str, Any]:
     """The checked options that `mapping` sets under `prefix`."""
     if not isinstance(mapping, Mapping):
         raise TypeError(f"mapping must be a mapping of options; got a {type(mapping).__name__}")
@@ -54,11 +55,11 @@ def read_options(mapping: Mapping[str, object], prefix: str) -> dict[str, Any]:
         raise TypeError(f"prefix must be a string; got {prefix!r}")
     options: dict[str, object] = {}
     keys: dict[str, str] = {}
-    for key, name, raw in _settings(mapping, squash(prefix)):
+    for key, name, raw in _settings(schema, mapping, normalize(prefix)):
         try:
-            if name not in RULES:
-                raise unknown_option(name)
-            value = check(name, _parse(name, raw))
+            if name not in schema.rules:
+                raise schema.unknown_option(name)
+            value = schema.check(name, _parse(name, schema.rules[name], raw))
         except (TypeError, ValueError) as error:
             raise type(error)(f"{error}" if key == name else f"{key}: {error}") from None
         earlier = options.setdefault(name, value)
@@ -71,18 +72,20 @@ def read_options(mapping: Mapping[str, object], prefix: str) -> dict[str, Any]:
     return options
 
 
-def _settings(mapping: Mapping[str, object], prefix: str) -> Iterator[tuple[str, str, object]]:
+def _settings(
+    schema: Schema, mapping: Mapping[str, object], prefix: str
+) -> Iterator[tuple[str, str, object]]:
     """Each value that is meant for the pool and is not blank, after its key and its option."""
     shared = mapping is os.environ and not prefix
     for key in mapping:
         if not isinstance(key, str):
             raise TypeError(f"option names must be strings; got {key!r}")
-        if prefix and prefix.startswith(squash(key)):
+        if prefix and prefix.startswith(normalize(key)):
             if isinstance(table := _lookup(mapping, key), Mapping):
-                yield from _settings(table, prefix.removeprefix(squash(key)))
+                yield from _settings(schema, table, prefix.removeprefix(normalize(key)))
             continue
-        name = _option_name(key, prefix)
-        if name is None or (shared and name not in RULES):
+        name = _option_name(schema, key, prefix)
+        if name is None or (shared and name not in schema.rules):
             continue
         raw = _lookup(mapping, key)
         # `parse_qs` gives a list for each name, with a value for each time that it occurs.
@@ -91,7 +94,7 @@ def _settings(mapping: Mapping[str, object], prefix: str) -> Iterator[tuple[str,
                 yield printable(key), name, value
 
 
-def _option_name(key: str, prefix: str) -> str | None:
+def _option_name(schema: Schema, key: str, prefix: str) -> str | None:
     """What `key` names after the prefix, which need not be an option. None if it is outside."""
     words = [word.lower() for word in _WORD_BREAK.split(key) if word]
     starts = list(accumulate(words, initial=""))
@@ -99,9 +102,9 @@ def _option_name(key: str, prefix: str) -> str | None:
         return None
     rest = starts[-1].removeprefix(prefix)
     if prefix in starts:
-        return OWN_NAMES.get(rest) or "_".join(words[starts.index(prefix) :])
+        return schema.own_names.get(rest) or "_".join(words[starts.index(prefix) :])
     # configparser turns poolMaxSize into poolmaxsize, but "pooling" is another's word.
-    return OWN_NAMES.get(rest, rest if rest in FOREIGN_NAMES else None)
+    return schema.own_names.get(rest, rest if rest in schema.foreign_names else None)
 
 
 def _is_blank(raw: object) -> bool:
@@ -125,9 +128,8 @@ def _bare(text: str) -> str:
     return text[1:-1].strip() if quoted else text
 
 
-def _parse(name: str, raw: object) -> object:
+def _parse(name: str, rule: Rule, raw: object) -> object:
     """Turn what a settings file gave into a value for `check`."""
-    rule = RULES[name]
     if rule.kind == "exceptions":
         return _exceptions(raw)
     # A parser's guess at a type is undone, so that a value means the same in every format.

@@ -6,8 +6,6 @@ import reprlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from hotpool._config.rules import is_async
-
 KeyLabel: TypeAlias = Callable[[Any], object]
 
 _LONGEST_KEY = 120
@@ -53,9 +51,3 @@ def label_key(key: object, key_label: KeyLabel) -> str:
         return printable(str(key_label(key))[:_LONGEST_KEY])
     except Exception as error:  # one odd key must not cost the whole report
         return f"<key_label raised {type(error).__name__}>"
-
-
-def check_function(name: str, value: object) -> None:
-    """Refuse now what would only fail later, on another thread."""
-    if value is not None and (not callable(value) or is_async(value)):
-        raise TypeError(f"{name} must be None or a callable that is not async; got {value!r}")

@@ -7,7 +7,7 @@ appear: an object is shown by its type, a key by its alias, and an error by its 
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from hotpool._errors import (
     BorrowCancelled,
@@ -19,13 +19,21 @@ from hotpool._errors import (
 )
 from hotpool._observe.labels import show_key
 from hotpool._observe.redaction import format_frames, redact
-
-if TYPE_CHECKING:
-    from hotpool._observe.stats import ObjectInfo
-    from hotpool.pool_core import PoolCore
+from hotpool._observe.stats import ObjectInfo
 
 logger = logging.getLogger("hotpool")
 logger.addFilter(redact)
+
+
+class PoolView(Protocol):
+    """What a message needs of a pool. Its config is a PoolConfig, which lies in a higher layer."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def paused(self) -> bool: ...
+    @property
+    def config(self) -> Any: ...
 
 
 class NotAwaited(TypeError):
@@ -33,7 +41,7 @@ class NotAwaited(TypeError):
 
 
 def exhausted(
-    pool: PoolCore[Any],
+    pool: PoolView,
     waited: float | None,
     queue_full: bool,
     shortage: tuple[tuple[object, ...], int, int, int, int, list[ObjectInfo]],
@@ -62,25 +70,25 @@ def exhausted(
     return PoolExhausted(text) if waited is None else PoolTimeout(text)
 
 
-def cancelled(pool: PoolCore[Any]) -> BorrowCancelled:
+def cancelled(pool: PoolView) -> BorrowCancelled:
     return BorrowCancelled(f"the borrow from pool {pool.name!r} was cancelled by its token")
 
 
-def validation_failed(pool: PoolCore[Any], attempts: int, hook: str) -> ValidationFailed:
+def validation_failed(pool: PoolView, attempts: int, hook: str) -> ValidationFailed:
     return ValidationFailed(
         f"pool {pool.name!r} gave up after {attempts} object(s) in a row failed their checks, "
         f"the last in {hook}"
     )
 
 
-def already_pooled(pool: PoolCore[Any], obj: object) -> PoolError:
+def already_pooled(pool: PoolView, obj: object) -> PoolError:
     return PoolError(
         f"create returned an object ({type(obj).__name__}) that pool {pool.name!r} already holds; "
         "it must return a new object each time"
     )
 
 
-def not_borrowed(pool: PoolCore[Any], obj: object, is_pooled: bool, is_leased: bool) -> NotBorrowed:
+def not_borrowed(pool: PoolView, obj: object, is_pooled: bool, is_leased: bool) -> NotBorrowed:
     if is_leased:
         cause = "is held by a lease, which gives it back itself"
     elif is_pooled:
@@ -90,29 +98,29 @@ def not_borrowed(pool: PoolCore[Any], obj: object, is_pooled: bool, is_leased: b
     return NotBorrowed(f"pool {pool.name!r}: this {type(obj).__name__} {cause}")
 
 
-def hook_failed(pool: PoolCore[Any], source: str, error: BaseException) -> None:
+def hook_failed(pool: PoolView, source: str, error: BaseException) -> None:
     extra = {"show_errors": pool.config.show_errors}
     logger.warning("pool %r: %s raised %s", pool.name, source, error, exc_info=error, extra=extra)
 
 
-def leaking(pool: PoolCore[Any], info: ObjectInfo) -> None:
+def leaking(pool: PoolView, info: ObjectInfo) -> None:
     _warn(pool, info, f"has been on loan, unused, for {info.unused_time:.3f} s: a possible leak")
 
 
-def taken_back(pool: PoolCore[Any], info: ObjectInfo, unreachable: bool) -> None:
+def taken_back(pool: PoolView, info: ObjectInfo, unreachable: bool) -> None:
     if unreachable:
         _warn(pool, info, "was never returned and is unreachable, so it was taken back")
     else:
         _warn(pool, info, f"was unused for {info.unused_time:.3f} s, so it is taken as abandoned")
 
 
-def lease_dropped(pool: PoolCore[Any], info: ObjectInfo | None, detached: bool) -> None:
+def lease_dropped(pool: PoolView, info: ObjectInfo | None, detached: bool) -> None:
     if info is not None:
         result = "it will be destroyed once it is out of use" if detached else "it stays in the set"
         _warn(pool, info, f"had its lease dropped without a release; {result}")
 
 
-def _warn(pool: PoolCore[Any], info: ObjectInfo, problem: str) -> None:
+def _warn(pool: PoolView, info: ObjectInfo, problem: str) -> None:
     key = "" if info.key is None else f" for key {show_key(info.key, pool.config.show_keys)}"
     if info.borrow_stack:
         where = f"It was borrowed at {info.borrow_site}:\n{format_frames(info.borrow_stack)}"

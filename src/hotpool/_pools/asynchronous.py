@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, overload
 
 from hotpool._config.kinds import PoolKind
-from hotpool._config.rules import PoolOptions
+from hotpool._config.options import PoolOptions
 from hotpool._maintenance.jobs import Host
 from hotpool._pools.base import BasePool
 from hotpool._pools.factory import Factory, Hook

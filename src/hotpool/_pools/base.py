@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, Unpack, cast
 
 from hotpool import pool_core
 from hotpool._config.kinds import PoolKind
-from hotpool._config.rules import PoolOptions, is_async
+from hotpool._config.options import PoolOptions
+from hotpool._config.rules import is_async
 from hotpool._errors import PoolError
 from hotpool._maintenance.jobs import Chore, Host, Work
 from hotpool._maintenance.reclaimed import TakenBack

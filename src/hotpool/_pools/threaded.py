@@ -7,7 +7,7 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
 from hotpool._config.kinds import PoolKind
-from hotpool._config.rules import PoolOptions
+from hotpool._config.options import PoolOptions
 from hotpool._maintenance.jobs import Host
 from hotpool._pools.base import BasePool
 from hotpool._pools.factory import Factory, Hook

@@ -15,8 +15,8 @@ from numbers import Real
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar, cast
 
-from hotpool._config.options import PoolConfig
-from hotpool._config.rules import PoolOptions, check, is_async
+from hotpool._config.options import PoolConfig, PoolOptions, check
+from hotpool._config.rules import is_async
 from hotpool._errors import PoolClosed
 from hotpool._workers.admission import Admission
 from hotpool._workers.crew import Crew

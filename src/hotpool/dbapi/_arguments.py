@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from hotpool._config.rules import check, is_async
+from hotpool._config.options import check
+from hotpool._config.rules import is_async
 from hotpool.dbapi._sessions.base import Recipe
 
 __all__ = ["is_async", "read_ping_timeout", "read_recipe"]

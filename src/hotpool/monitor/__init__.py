@@ -4,7 +4,8 @@ import os
 from functools import partial
 from pathlib import Path
 
-from hotpool._observe.labels import KeyLabel, check_function, key_alias
+from hotpool._config.rules import check_function
+from hotpool._observe.labels import KeyLabel, key_alias
 from hotpool._process.per_process import PerProcess
 from hotpool.monitor import _sockets
 from hotpool.monitor._report import Reporter

@@ -2,8 +2,9 @@
 
 from weakref import WeakKeyDictionary
 
+from hotpool._config.rules import check_function
 from hotpool._extras import needs_extra
-from hotpool._observe.labels import KeyLabel, check_function
+from hotpool._observe.labels import KeyLabel
 
 with needs_extra("prometheus"):
     from prometheus_client import REGISTRY, CollectorRegistry, values
