@@ -1,5 +1,6 @@
 """What a connection pool promises, on every driver and server."""
 
+import gc
 import signal
 import sys
 from contextlib import suppress
@@ -10,7 +11,8 @@ from relay import relay_to
 from support import Boom, Interrupt
 from targets import on
 
-from hotpool import LeaseExpired
+from hotpool import LeaseExpired, PoolError
+from hotpool.dbapi._drivers.postgres import Pg8000
 
 either_way = pytest.mark.parametrize("reset_session", [True, False], ids=["reset", "no_reset"])
 on_servers = on("postgres", "mysql", direct=True)
@@ -346,6 +348,52 @@ def test_a_temporary_table_hides_nothing_from_the_next_borrower(db):
     with pool.connection() as conn:
         db.insert(conn, 1)
     assert db.items() == [1]
+
+
+class Traced:
+    """A wrapper such as tracing libraries put round a connection."""
+
+    def __init__(self, conn):
+        vars(self)["wrapped"] = conn
+
+    __class__ = property(lambda self: type(self.wrapped))
+
+    def __getattr__(self, name):
+        return getattr(self.wrapped, name)
+
+    def __setattr__(self, name, value):
+        setattr(self.wrapped, name, value)
+
+
+@on(but=["unknown", "duckdb"], direct=True)
+def test_a_wrapped_connection_is_reset_as_its_driver_is(db):
+    read, write = SETTING[db.family]
+    connect = db.connect_and_run(write.format(2))
+    pool = db.pool(lambda: Traced(connect()))
+    end_by_own_commit(db, pool, write.format(3))
+    with pool.connection() as conn:
+        assert (db.value(conn, read), pool.stats().created) == (2, 1)
+
+
+@on(direct=True)
+@pytest.mark.filterwarnings("ignore:unclosed database")
+def test_a_dropped_lease_leaves_no_lock(db):
+    pool = db.pool()
+    lease = pool.connection()
+    db.insert(lease.acquire(), 1)
+    del lease
+    gc.collect()  # a sqlite3 or pg8000 connection refers to itself
+    with pool.connection() as conn:
+        db.insert(conn, 1)
+    assert db.items() == [1]
+
+
+@on("pg8000", direct=True)
+def test_a_version_of_a_driver_that_cannot_be_reset_is_refused(db, monkeypatch):
+    monkeypatch.setattr(Pg8000, "NEEDS", ("something_else",))
+    with pytest.raises(PoolError, match=r"this version of pg8000.* reset_session=False"):
+        db.pool().borrow()
+    assert serves(db, db.pool(reset_session=False), 7)
 
 
 # The pool's own round trips: for a block with one query, with the reset and without; for a block

@@ -121,16 +121,17 @@ def test_what_cannot_be_restored_is_refused_and_works_as_setup(db, sql):
 @pytest.mark.parametrize("sql", ["DISCARD ALL", "RESET ALL"])
 def test_a_reset_of_the_users_keeps_the_connection_and_its_starting_state(db, sql):
     pool = db.pool(
-        db.connect_and_run("SET TIME ZONE 'Asia/Tokyo'"),
+        db.connect_and_run(
+            "SET TIME ZONE 'Asia/Tokyo'", "SET log_temp_files = 9", "SET ROLE pg_monitor"
+        ),
         setup="SET app.tenant = 'none'; CREATE TEMPORARY TABLE scratch (n integer)",
         reset=lambda conn: db.run(conn, sql),
     )
     states = {read(db, pool, STATE) for _ in range(8)}  # enough for psycopg to prepare it
     assert [state[3:5] for state in states] == [("none", "Asia/Tokyo")]
-    with pytest.raises(Boom), pool.connection() as conn:
-        db.insert(conn, 1)
-        raise Boom
-    assert (db.items(), pool.stats().created) == ([], 1)
+    with pool.connection() as conn:
+        assert (conn.autocommit, db.value(conn, "SELECT user::text")) == (False, "pg_monitor")
+    assert pool.stats().created == 1
 
 
 @everywhere
@@ -254,6 +255,16 @@ def test_psycopgs_handlers_stay_with_their_borrower(db):
         conn.execute("LISTEN news; NOTIFY news; DO $$ BEGIN RAISE NOTICE 'bob'; END $$")
         conn.commit()
     assert (heard, pool.stats().created) == (["pool"], 1)
+
+
+@on("psycopg", direct=True)
+def test_psycopgs_options_are_restored_after_a_loan_that_ran_nothing(db):
+    pool = db.pool()
+    for name, value in ("read_only", True), ("prepare_threshold", 0), ("prepared_max", None):
+        with pool.connection() as conn:
+            before = getattr(conn, name)
+            setattr(conn, name, value)
+        assert getattr(conn, name) == before != value
 
 
 @on("psycopg", direct=True)

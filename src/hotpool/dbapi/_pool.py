@@ -86,10 +86,17 @@ class ConnectionPool(Pool[C]):
         self, timeout: float | EllipsisType | None = ..., *, cancel: CancelToken | None = None
     ) -> PooledConnection:
         """A connection whose `close()` rolls it back and returns it to the pool."""
-        return PooledConnection(self.connection(timeout, cancel=cancel), self._connections)
+        lease = _lease(self, timeout) if cancel is None else _lease(self, timeout, cancel=cancel)
+        return PooledConnection(lease, self._connections)
 
     def _detached(self, obj: C) -> None:
         self._connections.forget(obj)
+
+    def _dropped(self, obj: C) -> None:
+        # A sqlite3 connection refers to itself and takes no weak reference, so the pool could
+        # never tell that it is unused, and would keep its locks. The collector closes it.
+        if type(obj).__weakrefoffset__:
+            super()._dropped(obj)
 
     @classmethod
     def of(cls, *arguments: Any, **options: Any) -> NoReturn:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from hotpool.dbapi._drivers import mysql, postgres, sqlite
-from hotpool.dbapi._sessions.base import Recipe, Session
+from hotpool.dbapi._sessions.base import Recipe, Session, refusal
 from hotpool.dbapi._sessions.duckdb import DuckDBSession
 
 # By the package that defines the connection's class, or one of its bases.
@@ -24,7 +24,10 @@ _BY_PACKAGE: dict[str, tuple[type[Session], ...]] = {
 
 def session_for(conn: Any, recipe: Recipe) -> Session:
     for cls in conn.__class__.__mro__:  # not `type`, which would not see through a wrapper
-        for kind in _BY_PACKAGE.get(cls.__module__.partition(".")[0], ()):
+        package = cls.__module__.partition(".")[0]
+        for kind in _BY_PACKAGE.get(package, ()):
             if all(hasattr(conn, name) for name in kind.NEEDS):
                 return kind(recipe)
+        if package in _BY_PACKAGE and recipe.reset_session:
+            raise refusal(f"hotpool cannot reset the sessions of this version of {package}")
     return Session(recipe)

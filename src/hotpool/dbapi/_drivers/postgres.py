@@ -11,7 +11,14 @@ from functools import partial
 from typing import Any
 
 from hotpool.dbapi._sessions.base import Recipe, Rows, refusal
-from hotpool.dbapi._sessions.postgres import PostgresSession, Status
+from hotpool.dbapi._sessions.postgres import (
+    ACTIVE,
+    FAILED,
+    IDLE,
+    IN_TRANSACTION,
+    UNKNOWN,
+    PostgresSession,
+)
 from hotpool.dbapi._sessions.watch import watch_replies, watch_use
 
 _FATAL_ERROR = 7  # in libpq's ExecStatusType
@@ -40,9 +47,10 @@ class Psycopg(PostgresSession):
         "row_factory",
         "cursor_factory",
         "server_cursor_factory",
-        "prepare_threshold",
-        "prepared_max",
+        "_prepared.prepare_threshold",
+        "_prepared.prepared_max",
     )
+    STORED_AS = {name: f"_{name}" for name in SETTINGS[:4]}  # noqa: RUF012
     COLLECTIONS = ("_notice_handlers", "_notify_handlers")
     INBOXES = ("_notifies_backlog",)
     FIXED = (
@@ -90,7 +98,7 @@ class Psycopg(PostgresSession):
 
     def is_busy(self, conn: Any) -> bool:
         # An unfinished `stream()` or `notifies()` holds the lock.
-        return conn.lock.locked() or conn.pgconn.transaction_status == Status.ACTIVE  # type: ignore[no-any-return]
+        return conn.lock.locked() or conn.pgconn.transaction_status == ACTIVE  # type: ignore[no-any-return]
 
     def is_plain_transaction(self, conn: Any) -> bool:
         return not (conn._tpc or conn._pipeline or conn._num_transactions)
@@ -102,7 +110,8 @@ class Psycopg(PostgresSession):
     def forget_prepared(self, conn: Any) -> None:
         self._saw_prepare = False
         conn._prepared.clear()
-        conn._prepared._to_flush.clear()
+        prepared = conn._prepared  # or it would later drop what the next borrower prepares
+        getattr(prepared, "_to_flush", getattr(prepared, "_maint_commands", [])).clear()
 
     def duplicate_socket(self, conn: Any) -> socket.SocketType:
         return _duplicate(conn.fileno())
@@ -226,7 +235,7 @@ class Pg8000(PostgresSession):
     FIXED = ("_xid", "_usock")
     SEES_USE = True
 
-    _STATUSES = {b"T": Status.IN_TRANSACTION, b"E": Status.FAILED}  # noqa: RUF012
+    _STATUSES = {b"T": IN_TRANSACTION, b"E": FAILED}  # noqa: RUF012
 
     async def prepare(self, conn: Any) -> None:
         if self.recipe.reset_session and conn._statement_nums:
@@ -245,8 +254,8 @@ class Pg8000(PostgresSession):
 
     def status(self, conn: Any) -> int:
         if conn._usock is None:
-            return Status.UNKNOWN
-        return self._STATUSES.get(conn._transaction_status, Status.IDLE)
+            return UNKNOWN
+        return self._STATUSES.get(conn._transaction_status, IDLE)
 
     def error_class(self, conn: Any) -> type[Exception]:
         return sys.modules["pg8000.dbapi"].InternalError  # type: ignore[no-any-return]
@@ -256,7 +265,7 @@ class Pg8000(PostgresSession):
 
     async def end(self, conn: Any, sql: str) -> None:
         # Its own `commit` and `rollback` take three round trips.
-        if self.status(conn) != Status.IDLE:
+        if self.status(conn) != IDLE:
             await self.execute(conn, sql)
 
     async def execute(self, conn: Any, sql: str) -> None:

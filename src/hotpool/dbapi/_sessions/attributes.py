@@ -35,7 +35,8 @@ class Attributes:
         changed = self.changed(conn)
         for name in changed:
             if name in self._settings:
-                setattr(conn, name, self._settings[name])
+                owner, _, last = name.rpartition(".")
+                setattr(attrgetter(owner)(conn) if owner else conn, last, self._settings[name])
             elif name in self._collections:
                 collection = getattr(conn, name)
                 collection.clear()

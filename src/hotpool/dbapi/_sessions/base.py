@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, ClassVar
@@ -63,9 +63,11 @@ class Session:
     COLLECTIONS: ClassVar[tuple[str, ...]] = ()
     INBOXES: ClassVar[tuple[str, ...]] = ()
     FIXED: ClassVar[tuple[str, ...]] = ()
+    # Where a property keeps its value, which is quicker to read.
+    STORED_AS: ClassVar[Mapping[str, str]] = {}
     # Attributes that change when a transaction opens.
     SIGNS: ClassVar[tuple[str, ...]] = ()
-    # What the driver's class assumes of it. A version without these is served as unknown.
+    # What the driver's class assumes of it. A version without these cannot be reset.
     NEEDS: ClassVar[tuple[str, ...]] = ()
 
     SEES_USE: ClassVar[bool] = False  # `watch` sees all I/O, so an unused loan needs no reset
@@ -190,9 +192,12 @@ class Session:
             getattr(conn, name, []).clear()
         collections = self.COLLECTIONS + self.INBOXES
         self.attributes = Attributes(conn, self.SETTINGS, collections, self.FIXED)
-        # One call in C, so that a loan which changes nothing costs next to nothing.
-        self.read = attrgetter("__class__", *self.SIGNS, *self.attributes.values)
-        self.read_signs = attrgetter("__class__", *self.SIGNS)
+        # If the driver SEES_USE, one call in C tells that a return has nothing to do.
+        stored = [self.STORED_AS.get(name, name) for name in self.attributes.values]
+        self.read = attrgetter("__class__", *self.SIGNS, *stored)
+        signs = [attrgetter(name)(conn) for name in self.SIGNS]
+        self.clean_state = (conn.__class__, *signs, *self.attributes.values.values())
+        self.read_signs = attrgetter(*self.SIGNS or ["__class__"])
         self.watch(conn)
         self._mark_clean(conn)
 
@@ -276,10 +281,6 @@ class Session:
         if [row[:1] for row in rows] not in ([(number,)], [(str(number),)], [(b"%d" % number,)]):
             raise UnfitConnection("the connection is out of step: it gave another query's reply")
 
-    def mark_reset(self) -> None:
-        """The commit has left nothing for the return to do on the server."""
-        self.is_clean = self.is_committed = self.reset_error is None
-
     def new_number(self) -> int:
         return next(_numbers)
 
@@ -296,7 +297,5 @@ class Session:
 
     def _mark_clean(self, conn: Any) -> None:
         self.clean_signs = self.read_signs(conn)
-        signs = self.clean_signs if self.SIGNS else (self.clean_signs,)
-        self.clean_state = (*signs, *self.attributes.values.values())
         self.is_clean = self.is_committed = True
         self.block_failed = False

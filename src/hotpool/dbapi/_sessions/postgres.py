@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,9 +9,8 @@ from typing import Any
 
 from hotpool.dbapi._sessions.base import Recipe, Rows, Session, UnfitConnection, refusal
 
-_RESET_SETTINGS = "RESET ALL"
 _RESET_ROLE = ("SET SESSION AUTHORIZATION DEFAULT", "RESET ROLE")
-# With the two above, DISCARD ALL, which cannot share a query and drops prepared statements.
+# The rest of DISCARD ALL, which cannot share a query and drops the driver's prepared statements.
 _DROP_OBJECTS = (
     "CLOSE ALL",
     "UNLISTEN *",
@@ -49,14 +47,8 @@ _ROLES = "SELECT " + ", ".join(
 )
 
 
-class Status(enum.IntEnum):
-    """libpq's PGTransactionStatusType."""
-
-    IDLE = 0
-    ACTIVE = 1
-    IN_TRANSACTION = 2
-    FAILED = 3
-    UNKNOWN = 4
+# libpq's PGTransactionStatusType
+IDLE, ACTIVE, IN_TRANSACTION, FAILED, UNKNOWN = range(5)
 
 
 class PostgresSession(Session):
@@ -104,7 +96,7 @@ class PostgresSession(Session):
     async def end(self, conn: Any, sql: str) -> None:
         """COMMIT or ROLLBACK, if a transaction is open."""
         await self.call(conn.commit if sql == "COMMIT" else conn.rollback)
-        if self.status(conn) != Status.IDLE:  # in autocommit, psycopg2 ignores a BEGIN sent as SQL
+        if self.status(conn) != IDLE:  # in autocommit, psycopg2 ignores a BEGIN sent as SQL
             await self.execute(conn, sql)
 
     async def commit_and_run(self, conn: Any, sql: str) -> None:
@@ -112,31 +104,29 @@ class PostgresSession(Session):
         try:
             await self.execute(conn, f"COMMIT; BEGIN; SAVEPOINT hotpool_reset; {sql}; COMMIT")
         except Exception as error:
-            try:  # the savepoint exists only if the commit worked
-                self.check_not_busy(conn)
-                if self.status(conn) != Status.FAILED:
-                    raise error
-                await self.execute(conn, "ROLLBACK TO hotpool_reset")
-            except Exception:
-                raise error from None
-            self.reset_error = error
+            if self.status(conn) == FAILED and not self.is_busy(conn):
+                with suppress(Exception):  # the savepoint exists only if the commit worked
+                    await self.execute(conn, "ROLLBACK TO hotpool_reset")
+                    self.reset_error = error
+                    return
+            raise
 
     # The rules.
 
     def is_busy(self, conn: Any) -> bool:
-        return self.status(conn) == Status.ACTIVE or super().is_busy(conn)
+        return self.status(conn) == ACTIVE or super().is_busy(conn)
 
     def may_have_work(self, conn: Any) -> bool:
-        return self.status(conn) != Status.IDLE
+        return self.status(conn) != IDLE
 
     async def commit(self, conn: Any) -> None:
         status = self.status(conn)
-        if status == Status.FAILED:  # the server would answer COMMIT with a rollback, and no error
+        if status == FAILED:  # the server would answer COMMIT with a rollback, and no error
             raise self.error_class(conn)(
                 "nothing was committed, because a statement in this transaction had failed; "
                 "after catching a database error, call rollback() or use a savepoint"
             )
-        if status != Status.IDLE:
+        if status != IDLE:
             await self.end(conn, "COMMIT")
 
     async def rollback(self, conn: Any) -> None:
@@ -154,22 +144,19 @@ class PostgresSession(Session):
         self.check_echo(await self.query_alone(conn, f"SELECT '{number}'"), number)
 
     async def commit_block(self, conn: Any) -> None:
-        if (
-            self._reset_sql
-            and self.status(conn) == Status.IN_TRANSACTION
-            and self.is_plain_transaction(conn)
-        ):
-            await self.commit_and_run(conn, self._script(conn, self._reset_sql, False))
-            self.mark_reset()
-        else:
+        if self.status(conn) != IN_TRANSACTION or not self.is_plain_transaction(conn):
             await self.commit(conn)
-            if not self._reset_sql and self.status(conn) == Status.IDLE:
-                self.mark_reset()
+        elif self._reset_sql:
+            await self.commit_and_run(conn, self._script(conn, self._reset_sql, False))
+            self.is_clean = self.is_committed = self.reset_error is None
+        else:
+            await self.end(conn, "COMMIT")
+            self.is_clean = self.is_committed = True
 
     async def reset(self, conn: Any) -> None:
         if not self.is_plain_transaction(conn):
             await self.rollback(conn)
-        rolls_back = self.status(conn) != Status.IDLE
+        rolls_back = self.status(conn) != IDLE
         sql = self._script(conn, self._reset_sql, rolls_back)
         await self.execute(conn, f"ROLLBACK; {sql}" if rolls_back else sql)
         if self.block_failed:
@@ -202,18 +189,20 @@ class PostgresSession(Session):
             first = "; ".join(setup)
         else:
             await self._refuse_what_would_be_lost(conn)
-            start = await self._read_start(conn) + setup
-            resets = await self._supported(conn, _RESET_SETTINGS, *_RESET_ROLE)
-            if _RESET_SETTINGS not in resets:
-                raise refusal(f"this server has no {_RESET_SETTINGS}, so it cannot be reset")
+            [chosen_roles] = await self.query_alone(conn, _ROLES)
+            # Before the settings are read, since a lesser role cannot see them all.
+            roles = await self._supported(conn, *_RESET_ROLE)
+            start = await self._read_start(conn, chosen_roles) + setup
+            if not await self._supported(conn, "RESET ALL"):
+                raise refusal("this server has no RESET ALL, so it cannot be reset")
             drops = await self._supported(conn, *_DROP_OBJECTS)
             self.forget_prepared(conn)
             self._can_deallocate = bool(await self._supported(conn, "DEALLOCATE ALL"))
-            first = self._reset_sql = "; ".join(resets + drops + start)
-            self._start_again_sql = "; ".join(drops + start) if start else ""
+            first = self._reset_sql = "; ".join(["RESET ALL", *roles, *drops, *start])
+            self._start_again_sql = "; ".join(roles + drops + start) if start else ""
         if first:
             await self.execute(conn, first)
-        if self.status(conn) != Status.IDLE:
+        if self.status(conn) != IDLE:
             raise UnfitConnection("setup must not leave a transaction open")
 
     async def _refuse_what_would_be_lost(self, conn: Any) -> None:
@@ -224,10 +213,8 @@ class PostgresSession(Session):
             if await self._ask(conn, f"SELECT 1 WHERE {check}"):
                 raise refusal(f"connect left {name}, which the first reset would lose")
 
-    async def _read_start(self, conn: Any) -> list[str]:
+    async def _read_start(self, conn: Any, roles: tuple[str, ...]) -> list[str]:
         """Statements that restore the settings and the role that `connect` chose."""
-        [roles] = await self.query_alone(conn, _ROLES)
-        await self._supported(conn, *_RESET_ROLE)  # a lesser role cannot see every setting
         [default_roles] = await self.query_alone(conn, _ROLES)
         settings = await self._ask(conn, _SETTINGS)
         if settings is None:

@@ -13,11 +13,11 @@ from hotpool.dbapi._sessions.base import Rows, Session, UnfitConnection, refusal
 # Those that belong to a connection, and can be read while another holds the write lock.
 _PRAGMAS = (  # noqa: SIM905
     "analysis_limit automatic_index busy_timeout cache_size cache_spill cell_size_check "
-    "checkpoint_fullfsync count_changes empty_result_callbacks foreign_keys full_column_names "
-    "fullfsync ignore_check_constraints journal_size_limit legacy_alter_table mmap_size "
-    "query_only read_uncommitted recursive_triggers reverse_unordered_selects secure_delete "
-    "short_column_names synchronous temp_store threads trusted_schema wal_autocheckpoint "
-    "writable_schema"
+    "checkpoint_fullfsync count_changes defer_foreign_keys empty_result_callbacks foreign_keys "
+    "full_column_names fullfsync ignore_check_constraints journal_size_limit "
+    "legacy_alter_table mmap_size query_only read_uncommitted recursive_triggers "
+    "reverse_unordered_selects secure_delete short_column_names synchronous temp_store threads "
+    "trusted_schema wal_autocheckpoint writable_schema"
 ).split()
 _TEMPORARY = "SELECT type, name, sql FROM temp.sqlite_master"
 _DATABASES = "PRAGMA database_list"
