@@ -20,7 +20,7 @@ ROWS = pytest.StashKey[list[Row]]()
 @pytest.fixture
 def bench(benchmark: BenchmarkFixture, request: pytest.FixtureRequest) -> Iterator[Bench]:
     gc.collect()  # an earlier row's 100,000 objects must not be freed on this row's time
-    bench = Bench(benchmark, section=request.module.__doc__)
+    bench = Bench(benchmark)
     yield bench
     request.config.stash.setdefault(ROWS, []).extend(Row(**row) for row in bench.saved["rows"])
 

@@ -69,10 +69,10 @@ class Timed:
 class Bench:
     """One test's measurements. pytest-benchmark drives the rounds and saves the rows."""
 
-    def __init__(self, benchmark: BenchmarkFixture, section: str) -> None:
+    def __init__(self, benchmark: BenchmarkFixture) -> None:
         self._benchmark = benchmark
         self.saved = benchmark.extra_info
-        self.saved.update(section=section, rows=[])
+        self.saved.update(rows=[])
 
     def rounds(self, *sides: Callable[[], T], rounds: int = ROUNDS) -> list[list[T]]:
         """Each side's results, taken in turn so that noise hits all alike. Once per test."""

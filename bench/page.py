@@ -1,16 +1,19 @@
-"""Renders docs/benchmarks.md and its chart from saved results: python -m bench.page RESULT..."""
+"""Renders docs/benchmarks.md and its chart from saved results: python -m bench.page RESULT...
+
+To add a section, write its text in page_template.txt and add its table to `tables` below.
+"""
 
 import json
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from string import Template
 
 import matplotlib.pyplot as plt
 from tabulate import tabulate
 
-from bench.rows import Row, show, table
+from bench.rows import Row, show
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
@@ -26,65 +29,117 @@ class Run:
         self.machine = saved["machine_info"]
         self.date = saved["datetime"][:10]
         self.name = f"CPython {self.machine['python_version']}{'' if self.machine['gil'] else 't'}"
-        self.tests = {test["name"]: test["extra_info"] for test in saved["benchmarks"]}
+        self.tests = {test["fullname"]: test["extra_info"] for test in saved["benchmarks"]}
 
-    def rows(self, prefix: str = "") -> list[Row]:
-        tests = [test for name, test in self.tests.items() if name.startswith(prefix)]
-        return [Row(**row) for test in tests for row in test["rows"]]
+    def rows(self, module: str, *paths: str) -> list[Row]:
+        """The rows of bench/test_MODULE.py whose path starts with one of `paths`, or all."""
+        return [
+            Row(**row)
+            for name, test in self.tests.items()
+            if name.startswith(f"bench/test_{module}.py::")
+            for row in test["rows"]
+            if not paths or row["path"].startswith(paths)
+        ]
+
+
+def tables(runs: list[Run]) -> dict[str, str]:
+    """The table for each $name of the template."""
+
+    def own(module: str, *paths: str) -> str:
+        return by_run(runs, ["What is measured"], lambda run: map(alone, run.rows(module, *paths)))
+
+    def compared(module: str, *paths: str) -> str:
+        headers = ["What is measured", "Compared with"]
+        return by_run(runs, headers, lambda run: map(beside, run.rows(module, *paths)))
+
+    return {
+        "service": service(runs[0]),
+        "first_run": runs[0].name,
+        "peers": by_run(runs, ["Pool"], peers),
+        "loans": own("borrow"),
+        "slow_paths": compared("slow_paths", "cold", "refusal", "async with"),
+        "waits": waits(runs),
+        "tasks": compared("contention", "1,000 tasks on 8: loans"),
+        "databases": compared("databases"),
+        "workers": compared("workers"),
+        "growth": compared("growth", "pair", "keyed pair", "loan"),
+        "footprint": own("footprint", "memory", "import hotpool"),
+        "machines": by_run(runs, [""], machine),
+    }
+
+
+# The leading cells of a line of a table, and one interpreter's figure for that line.
+Line = tuple[tuple[str, ...], str]
+
+
+def by_run(runs: list[Run], headers: list[str], lines: Callable[[Run], Iterable[Line]]) -> str:
+    """A table with a column for each interpreter."""
+    figures: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for run in runs:
+        for labels, figure in lines(run):
+            figures[labels][run.name] = figure
+    return markdown([dict(zip(headers, key, strict=True)) | row for key, row in figures.items()])
 
 
 def markdown(records: list[dict[str, str]]) -> str:
+    if not records:
+        sys.exit("The saved results have no rows for one of the tables: run all of `make bench`.")
     return tabulate(records, "keys", "github", disable_numparse=True)
 
 
-def targets(run: Run) -> str:
-    results = [row.verdict[1] for row in run.rows()]
-    met, missed = results.count("met"), results.count("MISSED")
-    return f"- {run.name} meets {met} of {met + missed} targets."
+def alone(row: Row) -> Line:
+    return (row.path,), show(row.measured, row.unit)
 
 
-def machines(runs: list[Run]) -> str:
-    facts: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    for run in runs:
-        machine, cpu = run.machine, run.machine["cpu"]
-        described = {
-            "Date": run.date,
-            "Processor": f"{cpu.get('brand_raw', machine['machine'])}, {cpu['count']} cores",
-            "Memory": f"{machine['memory'] / 2**30:.0f} GiB",
-            "System": f"{machine['system']} {machine['machine']}",
-            "Python built with": machine["python_compiler"],
-        } | {name: machine["packages"].get(name.lower(), "") for name in PACKAGES}
-        for fact, value in described.items():
-            facts[fact][run.name] = value
-    return markdown([{"": fact} | values for fact, values in facts.items()])
+def beside(row: Row) -> Line:
+    figures = f"{show(row.measured, row.unit)} ({show(row.yardstick, row.unit)})"
+    # A test may give one path both a time and a count, and each needs its own line.
+    path = row.path if row.unit in ("s", "/s") else f"{row.path} ({row.unit})"
+    return (path, row.yardstick_name), figures
+
+
+def pair_times(run: Run) -> dict[str, float]:
+    """Each pool's time for a borrow and return, fastest first."""
+    rows = run.rows("peers", "borrow + release")
+    times = {"hotpool": rows[0].measured} | {row.yardstick_name: row.yardstick for row in rows}
+    return dict(sorted(times.items(), key=lambda item: item[1]))
+
+
+def peers(run: Run) -> list[Line]:
+    lines: list[Line] = [((name,), show(time)) for name, time in pair_times(run).items()]
+    for row in run.rows("peers", "async with"):
+        lines.append((("hotpool (async with)",), show(row.measured)))
+        lines.append(((f"{row.yardstick_name} (async with)",), show(row.yardstick)))
+    return lines
 
 
 def service(run: Run) -> str:
     cases: dict[str, dict[str, str]] = {}
-    for row in run.rows("test_service"):
+    for row in run.rows("service"):
         case = cases.setdefault(row.path, {"": row.path, "hotpool": show(row.measured)})
-        case[row.yardstick_name] = (
-            f"{show(row.yardstick)} ({row.yardstick / row.measured - 1:+z.0%})"
-        )
+        case[row.yardstick_name] = show(row.yardstick)
     return markdown(list(cases.values()))
 
 
-def tails(run: Run) -> str:
-    return markdown(
-        [
-            {"pool": name, "loans": show(figures["rate"], "/s")}
-            | {f"{cut} wait": show(figures[cut]) for cut in ("p50", "p99", "p99.9", "worst")}
-            | {"least / most served": f"{figures['least']:,} / {figures['most']:,}"}
-            for name, figures in run.tests["test_32_threads_holding"]["tails"].items()
-        ]
-    )
+def waits(runs: list[Run]) -> str:
+    def lines(run: Run) -> Iterable[Line]:
+        tails = run.tests["bench/test_contention.py::test_32_threads_holding"]["tails"]
+        for name, tail in tails.items():
+            yield (name,), f"{show(tail['rate'], '/s')}, {show(tail['worst'])}"
+
+    return by_run(runs, ["Pool"], lines)
 
 
-def every_row(run: Run) -> str:
-    sections: defaultdict[str, list[Row]] = defaultdict(list)
-    for test in run.tests.values():
-        sections[test["section"]] += [Row(**row) for row in test["rows"]]
-    return "\n\n".join(f"#### {name}\n\n{table(rows, 'github')}" for name, rows in sections.items())
+def machine(run: Run) -> list[Line]:
+    info, cpu = run.machine, run.machine["cpu"]
+    facts = {
+        "Date": run.date,
+        "Processor": f"{cpu.get('brand_raw', info['machine'])}, {cpu['count']} cores",
+        "Memory": f"{info['memory'] / 2**30:.0f} GiB",
+        "System": f"{info['system']} {info['machine']}",
+        "Python built with": info["python_compiler"],
+    } | {name: info["packages"].get(name.lower(), "") for name in PACKAGES}
+    return [((fact,), value) for fact, value in facts.items()]
 
 
 def chart(runs: list[Run], path: Path) -> None:
@@ -95,9 +150,8 @@ def chart(runs: list[Run], path: Path) -> None:
         len(runs), figsize=size, sharex=True, squeeze=False, layout="constrained"
     )
     for run, panel in zip(runs, panels.flat, strict=True):
-        rows = run.rows("test_threaded_peers")
-        times = {"hotpool": rows[0].measured} | {row.yardstick_name: row.yardstick for row in rows}
-        names = sorted(times, key=times.__getitem__, reverse=True)
+        times = pair_times(run)
+        names = list(reversed(times))
         bars = panel.barh(
             [f"{name} (no pool features)" if name == "SimpleQueue" else name for name in names],
             [1e-6 / times[name] for name in names],
@@ -115,19 +169,8 @@ def main(paths: list[str]) -> None:
     if not paths:
         sys.exit("There are no saved results: run `make bench` first.")
     runs = [Run(Path(path)) for path in paths]
-
-    def for_each_run(render: Callable[[Run], str]) -> str:
-        return "\n\n".join(f"### {run.name}\n\n{render(run)}" for run in runs)
-
-    page = Template((HERE / "page_template.txt").read_text(encoding="utf-8")).substitute(
-        targets="\n".join(map(targets, runs)),
-        machines=machines(runs),
-        service=for_each_run(service),
-        tails=for_each_run(tails),
-        rows=for_each_run(every_row),
-    )
-    DOCS.mkdir(exist_ok=True)
-    (DOCS / "benchmarks.md").write_text(page, encoding="utf-8")
+    template = Template((HERE / "page_template.txt").read_text(encoding="utf-8"))
+    (DOCS / "benchmarks.md").write_text(template.substitute(tables(runs)), encoding="utf-8")
     chart(runs, DOCS / "benchmarks.svg")
 
 

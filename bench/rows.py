@@ -51,6 +51,7 @@ def show(value: float, unit: str = "s") -> str:
     return f"{digits(value / size)} {name}"
 
 
-def table(rows: Iterable[Row], style: str = "simple") -> str:
+def table(rows: Iterable[Row]) -> str:
+    """The rows with their targets, for the terminal."""
     headers = ["path", "measured", "yardstick", "ratio", "target", "result"]
-    return tabulate([row.cells() for row in rows], headers, style, disable_numparse=True)
+    return tabulate([row.cells() for row in rows], headers, disable_numparse=True)

@@ -18,17 +18,18 @@ AGEING: dict[str, Any] = {"max_lifetime": 3600.0, "max_uses": 10**9, "hard_idle_
 
 # The path, its statement, its pool, and its target in SimpleQueue pairs.
 PATHS: dict[str, tuple[str, str, Callable[[], object], float]] = {
-    "pair": ("borrow + release", PAIR, lambda: Pool(object), 1.5),
-    "lease": ("with lease()", LEASE, lambda: Pool(object), 4),
-    "hooks": ("pair, validate and passivate", PAIR, lambda: Pool(object, **HOOKS), 8),
-    "ageing": ("pair, ageing options", PAIR, lambda: Pool(object, **AGEING), 2),
-    "keyed": ("keyed pair", "pool.release(pool.borrow('key'))", lambda: KeyedPool(list), 3),
-    "soft": ("soft pair", PAIR, lambda: SoftPool(object), 1.5),
-    "deque": ("deque append + pop", "pool.append(pool.pop())", lambda: BlockingDeque([0]), 1.5),
+    "pair": ("borrow + release", PAIR, lambda: Pool(object), 1.25),
+    "lease": ("with lease()", LEASE, lambda: Pool(object), 3.5),
+    "hooks": ("pair, validate and passivate", PAIR, lambda: Pool(object, **HOOKS), 4.5),
+    "ageing": ("pair, ageing options", PAIR, lambda: Pool(object, **AGEING), 1.3),
+    "keyed": ("keyed pair", "pool.release(pool.borrow('key'))", lambda: KeyedPool(list), 1.6),
+    "soft": ("soft pair", PAIR, lambda: SoftPool(object), 1.25),
+    "deque": ("deque append + pop", "pool.append(pool.pop())", lambda: BlockingDeque([0]), 1),
 }
+# The path, its statement, and its target in asyncio.LifoQueue pairs.
 ASYNC_PATHS = {
-    "pair": ("await borrow + release", "await pool.release(await pool.borrow())"),
-    "lease": ("async with lease()", f"async {LEASE}"),
+    "pair": ("await borrow + release", "await pool.release(await pool.borrow())", 0.4),
+    "lease": ("async with lease()", f"async {LEASE}", 0.55),
 }
 
 
@@ -41,9 +42,9 @@ def test_threaded(bench: Bench, name: str) -> None:
 
 @pytest.mark.parametrize("name", ASYNC_PATHS)
 def test_async(bench: Bench, runner: asyncio.Runner, name: str) -> None:
-    path, statement = ASYNC_PATHS[name]
+    path, statement, target = ASYNC_PATHS[name]
     subject = Timed(statement, runner=runner, pool=AsyncPool(object))
-    bench.compare(path, subject, peers.asyncio_queue(runner), at_most=0.65)
+    bench.compare(path, subject, peers.asyncio_queue(runner), at_most=target)
 
 
 @pytest.mark.parametrize("option", ["guard", "track_borrows"])

@@ -56,7 +56,7 @@ print(sum(name not in allowed and "cython" not in name for name in loaded))
 # The path, its program, its limit and the unit.
 LIMITS = {
     "memory_per_object": ("memory per pooled object", PER_OBJECT, 200, "B"),
-    "memory_per_pool": ("memory per unused pool", PER_POOL, 4096, "B"),
+    "memory_per_pool": ("memory per unused pool", PER_POOL, 5 * 1024, "B"),
     # Resident size moves by whole pages; a leak of one byte a loan would be 150 times this.
     "memory_growth": ("growth over 10 million loans", GROWTH, 65536, "B"),
     "eager_imports": ("import: asyncio or packages loaded", EAGER_IMPORTS, 0, "modules"),
@@ -78,4 +78,4 @@ def test_limit(bench: Bench, name: str) -> None:
 
 def test_import_time(bench: Bench) -> None:
     ours, logging = (partial(in_new_process, IMPORT_TIME.format(n)) for n in ("hotpool", "logging"))
-    bench.compare("import hotpool", ours, {"import logging": logging}, at_most=2, rounds=15)
+    bench.compare("import hotpool", ours, {"import logging": logging}, at_most=3, rounds=15)

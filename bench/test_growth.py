@@ -14,7 +14,7 @@ import pytest
 from bench import crowds, peers
 from bench.harness import Bench, Measure, Timed
 from bench.stalls import longest_gap
-from hotpool import AsyncPool, KeyedPool
+from hotpool import AsyncPool, KeyedPool, Pool
 
 MANY = 100_000
 
@@ -58,6 +58,23 @@ def test_keyed_floor(bench: Bench) -> None:
         return Timed("one = idle[next(keys)]; one.append(one.pop())", idle=idle, keys=cycle(idle))
 
     flat(bench, "(floor: dict of lists, {} keys)", lists, at_most=None)
+
+
+def test_pools(bench: Bench) -> None:
+    def per_pool(count: int) -> float:
+        # The same total on both sides, or only the longer one would pay for being preempted.
+        start = time.perf_counter()
+        for _ in range(10_000 // count):
+            pools = [Pool(object) for _ in range(count)]
+            for pool in pools:
+                pool.release(pool.borrow())
+            for pool in pools:
+                pool.close()
+        return (time.perf_counter() - start) / 10_000
+
+    flat(
+        bench, "build, use, close one of {} pools", lambda n: partial(per_pool, n), 10_000, rounds=5
+    )
 
 
 WAITERS = {

@@ -18,7 +18,8 @@ def test_cold_borrow(bench: Bench) -> None:
     # Neither pool gets its object back, so every borrow has to create one.
     subject = Timed("pool.detach(pool.borrow())", pool=Pool(Connection))
     pond = peers.pondpond(0)
-    bench.compare("cold borrow + detach", subject, {pond.name: Timed(pond.borrow, pool=pond.pool)})
+    yardstick = {pond.name: Timed(pond.borrow, pool=pond.pool)}
+    bench.compare("cold borrow + detach", subject, yardstick, at_most=1)
 
 
 def test_invalidate(bench: Bench) -> None:
@@ -50,8 +51,14 @@ def test_hand_off(bench: Bench) -> None:
     bench.compare("hand-off to a waiting thread", subject, {"SimpleQueue": floor})
 
 
-@pytest.mark.parametrize("timeout", [0, 0.001])
-def test_timeout(bench: Bench, timeout: float) -> None:
+# The path, its timeout and its target.
+FAILURES = {"refusal": ("refusal (timeout=0)", 0, 1), "timeout": ("time-out of 1 ms", 0.001, None)}
+
+
+@pytest.mark.parametrize("name", FAILURES)
+def test_failed_borrow(bench: Bench, name: str) -> None:
+    path, timeout, target = FAILURES[name]
+
     def failing(method: object, error: type[Exception]) -> Timed:
         statement = f"try: method(timeout={timeout})\nexcept error: pass"
         return Timed(statement, unroll=5, method=method, error=error)
@@ -60,7 +67,7 @@ def test_timeout(bench: Bench, timeout: float) -> None:
     with pool.lease():
         subject = failing(pool.borrow, PoolExhausted)
         other = failing(queue.LifoQueue().get, queue.Empty)
-        bench.compare(f"time-out of {timeout * 1e3:g} ms", subject, {"LifoQueue": other})
+        bench.compare(path, subject, {"LifoQueue": other}, at_most=target)
 
 
 def test_async_with_hooks(bench: Bench, runner: asyncio.Runner) -> None:
