@@ -1,5 +1,6 @@
 """The manual's samples run, its links lead somewhere, and it names every public thing."""
 
+import dataclasses
 import inspect
 import re
 import subprocess
@@ -11,15 +12,19 @@ import pytest
 import hotpool
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PUBLIC = {name: getattr(hotpool, name) for name in hotpool.__all__}
+
+
+def label(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def samples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", list(filter(samples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(samples, PAGES)), ids=label)
 def test_samples_run(page, tmp_path):
     script = tmp_path / "samples.py"
     script.write_text("\n".join(samples(page)), "utf-8")
@@ -28,10 +33,27 @@ def test_samples_run(page, tmp_path):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=label)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    pages = map(label, (ROOT / "docs").glob("*.md"))
+    assert [page for page in pages if f"]({page})" not in readme] == []
+
+
+def test_every_public_name_is_in_the_reference():
+    text = "\n".join(page.read_text("utf-8") for page in PAGES)
+    assert set(PUBLIC) - set(re.findall(r"^::: hotpool\.(\w+)$", text, re.MULTILINE)) == set()
+
+
+def test_the_options_page_has_a_row_for_every_option():
+    text = (ROOT / "docs" / "options.md").read_text("utf-8")
+    rows = set(re.findall(r"^\| `([a-z_]+)` \|", text, re.MULTILINE))
+    assert rows == {field.name for field in dataclasses.fields(hotpool.PoolConfig)}
 
 
 def public_members():
