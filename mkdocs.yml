@@ -1,7 +1,7 @@
 site_name: hotpool
 site_description: An object pool for Python, for threads and asyncio
 site_dir: build/site
-use_directory_urls: false # so that the site also works when opened from disk
+use_directory_urls: false # so that links also work in a site opened from disk
 exclude_docs: |
   *.py
   __pycache__/
@@ -17,6 +17,9 @@ theme:
     - content.code.copy
     - navigation.footer
     - navigation.sections
+
+extra_css:
+  - site.css
 
 validation:
   omitted_files: warn
