@@ -9,13 +9,13 @@ from typing import Any
 from hotpool import Pool
 
 
-def longest_gap(pool: Pool[Any], work: Callable[[], object], turn: float = 50e-6) -> float:
+def longest_gap(pool: Pool[Any], work: Callable[[], object]) -> float:
     """The longest gap between this thread's loans while another thread runs `work`.
 
-    Threads switch after `turn` seconds. A short one shows the longest step that is not interrupted.
+    Threads switch every 50 µs, so that the gap is the longest step that cannot be interrupted.
     """
     usual = sys.getswitchinterval()
-    sys.setswitchinterval(turn)
+    sys.setswitchinterval(50e-6)
     try:
         with ThreadPoolExecutor(1) as executor:
             executor.submit(time.sleep, 0.002)  # the borrower is running before the work starts

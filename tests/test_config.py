@@ -230,6 +230,8 @@ def test_resolve_checks_the_merged_result_and_leaves_the_base_alone():
 def test_resolve_refuses_a_base_that_is_no_config():
     with pytest.raises(TypeError, match="config must be a PoolConfig or None; got a dict"):
         resolved(PLAIN, {})
+    with pytest.raises(TypeError, match="got an object"):
+        resolved(PLAIN, object())
 
 
 @pytest.mark.parametrize("kind", [KEYED, KEYED | ASYNC, SOFT])

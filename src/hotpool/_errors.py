@@ -6,19 +6,23 @@ from typing import Any
 
 
 class PoolError(Exception):
-    """The base of every error that hotpool defines."""
+    """The base class of every error that hotpool defines. All of them can be pickled."""
 
     __module__ = "hotpool"
 
 
 class PoolExhausted(PoolError):
-    """Nothing was free, and the borrower was not allowed to wait."""
+    """Nothing was free, and the borrower was not allowed to wait.
+
+    The cause is `timeout=0` or `max_waiters`. The message gives the pool's name, its counts and its
+    oldest loan. While `create` is failing, its latest error is the `__cause__`.
+    """
 
     __module__ = "hotpool"
 
 
 class PoolTimeout(PoolExhausted, TimeoutError):
-    """The borrower's time ran out."""
+    """The borrower's time ran out. This is also a `PoolExhausted` and a `TimeoutError`."""
 
     __module__ = "hotpool"
 
@@ -30,13 +34,13 @@ class PoolClosed(PoolError):
 
 
 class BorrowCancelled(PoolError):
-    """The borrow's CancelToken was cancelled."""
+    """The borrow's `CancelToken` was cancelled."""
 
     __module__ = "hotpool"
 
 
 class ValidationFailed(PoolError):
-    """`max_validate_attempts` newly made objects in a row failed their hooks."""
+    """Within one borrow, `max_validate_attempts` new objects in a row failed their checks."""
 
     __module__ = "hotpool"
 
@@ -48,13 +52,20 @@ class LeaseExpired(PoolError):
 
 
 class NotBorrowed(PoolError, ValueError):
-    """The caller has no such loan: a foreign object, a second return, or a lease's object."""
+    """The caller does not have this object on loan, so nothing was changed.
+
+    The object is not from this pool, was already returned, or is held by a lease. This is also a
+    `ValueError`.
+    """
 
     __module__ = "hotpool"
 
 
 class WrongLoop(PoolError, RuntimeError):
-    """An async pool was used outside the running event loop that it belongs to."""
+    """An async pool was used outside the running event loop that it belongs to.
+
+    This is also a `RuntimeError`.
+    """
 
     __module__ = "hotpool"
 

@@ -36,7 +36,7 @@ _PREFIX = re.compile(r"[A-Za-z][\w.-]{,200}(?<!\.)", re.ASCII)
 # The SDK's own bounds are meant for milliseconds.
 _BOUNDS = (0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 10.0, 30.0, 60.0)
 
-_LEVELS: dict[str, tuple[str, dict[str | None, _Read]]] = {
+_GAUGES: dict[str, tuple[str, dict[str | None, _Read]]] = {
     "count": (
         "Objects in each state",
         {"idle": lambda pool: pool.num_idle, "used": lambda pool: pool.num_active},
@@ -62,7 +62,7 @@ class _Instruments:
         self._include: _Include | None = None
         self._pending: deque[Callable[[], None]] = deque()
         thing = "{connection}" if prefix == _DATABASE else "{object}"
-        for name, (description, states) in _LEVELS.items():
+        for name, (description, states) in _GAUGES.items():
             unit = "{request}" if name == "pending_requests" else thing
             meter.create_observable_up_down_counter(
                 f"{prefix}.{name}", [partial(self._observe, states)], unit, description
@@ -76,34 +76,34 @@ class _Instruments:
                 f"{prefix}.{name}", "s", description, explicit_bucket_boundaries_advisory=_BOUNDS
             )
             self._histograms.update(dict.fromkeys(kinds, histogram))
-        build_watchers.append(self._consider)
+        build_watchers.append(self._update_listener)
 
-    def cover(self, include: _Include | None) -> None:
+    def set_filter(self, include: _Include | None) -> None:
         """Listen to the pools that `include` accepts, and to no other; with None, to none."""
         self._include = include
         for pool in pools():
-            self._consider(pool)
+            self._update_listener(pool)
         self._flush()
 
-    def _consider(self, pool: BasePool[Any]) -> None:
+    def _update_listener(self, pool: BasePool[Any]) -> None:
         include = self._include
         try:
             wanted = include is not None and bool(include(pool))
         except Exception as error:  # it must not fail the pool's constructor
             hook_failed(pool, "the include of hotpool.otel", error)
             wanted = False
-        while (self._hear in (old := pool._listeners())) != wanted:
-            # Not `add_listener`, since `cover` and the pool's builder may both be here.
-            others = tuple(listener for listener in old if listener != self._hear)
-            pool._swap_listeners(old, (*others, self._hear) if wanted else others)
+        while (self._on_event in (old := pool._listeners())) != wanted:
+            # Not `add_listener`, since `set_filter` and the pool's builder may both be here.
+            others = tuple(listener for listener in old if listener != self._on_event)
+            pool._swap_listeners(old, (*others, self._on_event) if wanted else others)
 
-    def _covers(self, pool: BasePool[Any]) -> bool:
-        return self._hear in pool._listeners()
+    def _is_listening(self, pool: BasePool[Any]) -> bool:
+        return self._on_event in pool._listeners()
 
     def _attributes(self, pool_name: str) -> dict[str, str]:
         return {f"{self._prefix}.pool.name": label_pool(pool_name)}
 
-    def _hear(self, event: PoolEvent) -> None:
+    def _on_event(self, event: PoolEvent) -> None:
         histogram = self._histograms.get(event.kind)
         if histogram is None:
             return
@@ -125,11 +125,11 @@ class _Instruments:
         self, states: dict[str | None, _Read], options: CallbackOptions
     ) -> Iterator[Observation]:
         self._flush()
-        covered = list(filter(self._covers, pools()))
+        exported = list(filter(self._is_listening, pools()))
         for state, read in states.items():
             sums: Counter[str] = Counter()
             unlimited = set()
-            for pool in covered:
+            for pool in exported:
                 name, value = label_pool(pool.name), read(pool)
                 sums[name] += value or 0
                 if value is None:
@@ -150,31 +150,43 @@ def instrument(
 ) -> None:
     """Export every pool, present and future, by the conventions for connection pools.
 
-    `meter_provider` defaults to the global one, which may be set later. Without a `prefix`, the
-    pools of `hotpool.dbapi` and `hotpool.sqlalchemy` go under `db.client.connection`, and all
-    others under `hotpool`. `include(pool)` picks the pools of each call, and is asked once for
-    each. A second call with the same provider and prefix replaces `include`.
+    A second call with the same provider and prefix replaces `include`.
+
+    Args:
+        meter_provider: The provider to use. The default is the global one, which may be set later.
+        prefix: The start of each instrument's name. By default, the pools of `hotpool.dbapi` and
+            `hotpool.sqlalchemy` go under `db.client.connection`, and all others under `hotpool`.
+        include: A function that is called once with each pool, and returns whether to export it.
+
+    Raises:
+        TypeError: `meter_provider` is not a provider, or `include` is async or not callable.
+        ValueError: `prefix` is not a dotted name.
     """
     if meter_provider is not None and not isinstance(meter_provider, MeterProvider):
         raise TypeError(f"meter_provider must be a MeterProvider or None; got {meter_provider!r}")
     if prefix is not None and not (isinstance(prefix, str) and _PREFIX.fullmatch(prefix)):
         raise ValueError(f"prefix must be a dotted name such as 'gpu.pool'; got {prefix!r}")
     check_function("include", include)
-    for name, suits in _prefixes(prefix).items():
+    for name, belongs in _prefixes(prefix).items():
         if (meter_provider, name) not in _instruments:
             _instruments[meter_provider, name] = _Instruments(meter_provider, name)
-        _instruments[meter_provider, name].cover(partial(_is_wanted, suits, include))
+        _instruments[meter_provider, name].set_filter(partial(_is_wanted, belongs, include))
 
 
 def uninstrument(meter_provider: MeterProvider | None = None, *, prefix: str | None = None) -> None:
-    """Undo the `instrument` call with this provider and prefix, if there was one."""
+    """Undo the `instrument` call with this provider and prefix, if there was one.
+
+    Args:
+        meter_provider: The provider that `instrument` was given.
+        prefix: The prefix that `instrument` was given.
+    """
     for name in _prefixes(prefix):
         if (meter_provider, name) in _instruments:
-            _instruments[meter_provider, name].cover(None)
+            _instruments[meter_provider, name].set_filter(None)
 
 
 def _prefixes(prefix: str | None) -> dict[str, _Include]:
-    """Each prefix that a call stands for, and the pools that it suits."""
+    """Each prefix that a call stands for, and a test for the pools that belong under it."""
     if prefix is not None:
         return {prefix: lambda pool: True}
     return {_DATABASE: _is_database_pool, _OTHER: lambda pool: not _is_database_pool(pool)}
@@ -184,5 +196,5 @@ def _is_database_pool(pool: BasePool[Any]) -> bool:
     return any(cls.__module__.startswith(_DATABASE_PACKAGES) for cls in type(pool).__mro__)
 
 
-def _is_wanted(suits: _Include, include: _Include | None, pool: BasePool[Any]) -> object:
-    return suits(pool) and (include is None or include(pool))
+def _is_wanted(belongs: _Include, include: _Include | None, pool: BasePool[Any]) -> object:
+    return belongs(pool) and (include is None or include(pool))

@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 from hotpool import KeyedPool, monitor
-from hotpool._cli import main, survey
+from hotpool._cli import main, polling
 from hotpool._cli.units import amount, duration
 
 from .tools import HOSTILE, HOSTILE_AS_TEXT, cycle, raising, service
@@ -63,7 +63,7 @@ def test_nothing_to_show(directory, capsys):
 
 
 def test_a_stopped_process_and_then_its_stale_socket(directory, capsys, monkeypatch):
-    monkeypatch.setattr(survey, "_PATIENCE", 0.05)
+    monkeypatch.setattr(polling, "_TIMEOUT", 0.05)
     with service(SERVICE) as process:
         process.send_signal(signal.SIGSTOP)
         os.waitpid(process.pid, os.WUNTRACED)

@@ -7,7 +7,7 @@ import pytest
 
 from hotpool import KeyedPool, PoolError, WorkerPool, monitor
 from hotpool._cli.diagnosis import State, diagnose
-from hotpool._cli.survey import take_survey
+from hotpool._cli.polling import poll_processes
 from hotpool._cli.trend import History
 
 from .tools import cycle, time_out
@@ -22,7 +22,7 @@ def look(directory):
     def look(after=1):
         nonlocal clock
         clock += after
-        (report,) = take_survey(directory, None, "shop").reports
+        (report,) = poll_processes(directory, None, "shop").reports
         (trend,) = history.update([report | {"clock": clock}])
         return trend
 
@@ -181,7 +181,7 @@ def test_a_busy_worker_pool_is_not_leaking(look):
     with WorkerPool(1, "shop") as workers:
         workers.submit(finish.wait, 30)
         look()
-        threads = workers._crew.pool
+        threads = workers._group.pool
         threads._advance_clock(600)
         with suppress(PoolError):
             threads.borrow(0)  # as when two submitters go for the last thread

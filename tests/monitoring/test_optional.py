@@ -13,7 +13,10 @@ def test_using_a_pool_loads_no_monitoring():
     """
     loaded = set(run(script).split())
     assert "hotpool.pool_core" in loaded
-    ours = {f"hotpool.{name}" for name in ("prometheus", "otel", "monitor", "_cli", "_per_process")}
+    ours = {
+        f"hotpool.{name}"
+        for name in ("prometheus", "otel", "monitor", "_cli", "_process.per_process")
+    }
     assert not loaded & {*ours, "prometheus_client", "opentelemetry", "rich"}
 
 

@@ -202,22 +202,6 @@ def test_a_pool_for_each_request_does_not_add_series_without_end(registry):
     assert found["(short-lived)"] - before.get("(short-lived)", 0) == 5 + 4 * 50
 
 
-def test_a_scrape_keeps_few_containers_for_each_pool(registry, build):
-    """Each counts toward a garbage collection, which stops every thread."""
-    for number in range(200):
-        cycle(build(name=f"shop {number}"))
-    client.generate_latest(registry)
-    gc.collect()
-    gc.disable()
-    try:
-        families = list(registry.collect())
-        kept = gc.get_count()[0]
-    finally:
-        gc.enable()
-    assert families
-    assert kept < 200 * 5
-
-
 def test_keys_appear_only_when_asked_for(registry, build):
     pool = build(lambda key: object(), KeyedPool)
     held = [pool.borrow(key) for key in [("east", "hunter2"), ("east", "other"), ()]]

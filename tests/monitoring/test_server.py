@@ -113,10 +113,10 @@ def test_a_forked_child_serves_its_own_pools_and_cleans_up(directory, how, patch
         {"from gevent import monkey; monkey.patch_all()" if patched else ""}
         import os, pathlib, sys, hotpool.monitor
         from multiprocessing import get_context
-        from hotpool._cli.survey import take_survey
+        from hotpool._cli.polling import poll_processes
 
         def show(pid):
-            found = take_survey(path.parent, [pid], "*")
+            found = poll_processes(path.parent, [pid], "*")
             (report,) = found.reports
             print(len(os.listdir(path.parent)), report["pools"][0]["stats"]["idle"], flush=True)
 

@@ -94,7 +94,7 @@ def test_many_submitters_share_few_places(build):
 
     def flood():
         for _ in range(50):
-            workers.spawn(lambda: queued.append(len(workers._crew.backlog)))
+            workers.spawn(lambda: queued.append(len(workers._group.backlog)))
 
     assert [outcome.exception() for outcome in together(*[flood] * 6)] == [None] * 6
     workers.shutdown()

@@ -27,7 +27,7 @@ def no_more_threads(monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
-    return partial(monkeypatch.setattr, "hotpool._workers.crew.Worker.start", refuse)
+    return partial(monkeypatch.setattr, "hotpool._workers.group.Worker.start", refuse)
 
 
 @pytest.fixture
@@ -173,7 +173,7 @@ def test_a_task_that_arrives_as_the_only_thread_turns_idle_is_run(build, monkeyp
                 workers.spawn(ran.set)  # the thread has seen an empty queue, but is still on loan
             super().release(worker)
 
-    monkeypatch.setattr("hotpool._workers.crew.WorkerThreads", LastMoment)
+    monkeypatch.setattr("hotpool._workers.group.WorkerThreads", LastMoment)
     workers = build(1)
     workers.spawn(int)
     assert ran.wait(PATIENCE)
@@ -186,7 +186,7 @@ def test_no_task_is_stranded_while_threads_come_and_go(build):
     def churn():
         for _ in rounds():
             workers.configure(max_workers=random.randint(1, 3))
-            workers._crew.pool.clear()
+            workers._group.pool.clear()
 
     def round_trips():
         for number in rounds():

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from hotpool._cli.survey import Survey, take_survey
+from hotpool._cli.polling import PollResult, poll_processes
 from hotpool._extras import needs_extra
 from hotpool._observe.labels import printable
 from hotpool.monitor import _sockets
@@ -17,13 +17,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status: 1 if there was nothing to show."""
     options = _parser().parse_args(arguments)
     try:
-        survey = partial(take_survey, _sockets.locate(options.dir), options.pid, options.pool)
+        poll = partial(poll_processes, _sockets.locate(options.dir), options.pid, options.pool)
         if options.command == "dump":
-            shown = _dump(survey)
+            shown = _dump(poll)
         else:
             with needs_extra("top"):
                 from hotpool._cli.top import top
-            shown = top(survey, options.interval, options.once)
+            shown = top(poll, options.interval, options.once)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 0 if options.command == "top" else 130
@@ -31,20 +31,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (OSError, ModuleNotFoundError) as error:
-        _complain(str(error))
+        _print_error(str(error))
         return 1
     return 0 if shown else 1
 
 
-def _dump(survey: Callable[[], Survey]) -> bool:
-    found = survey()
+def _dump(poll: Callable[[], PollResult]) -> bool:
+    found = poll()
     for note in found.notes:
-        _complain(note)
+        _print_error(note)
     print(json.dumps({"processes": found.reports}, indent=2))  # ASCII, so no escape code gets out
     return found.has_pools
 
 
-def _complain(message: str) -> None:
+def _print_error(message: str) -> None:
     print(f"hotpool: {printable(message)}", file=sys.stderr)
 
 

@@ -9,15 +9,15 @@ from rich.table import Table
 from rich.text import Text
 
 from hotpool._cli.diagnosis import Finding, State, diagnose, short_site
-from hotpool._cli.survey import Survey
+from hotpool._cli.polling import PollResult
 from hotpool._cli.trend import Trend
 from hotpool._cli.units import amount, duration
 from hotpool._observe.labels import printable
 
-_BAR = 10
-_GAP = 2
-_LONGEST_NAME = 24
-_MOST_LOANS = 5
+_BAR_WIDTH = 10
+_COLUMN_GAP = 2
+_MAX_NAME_WIDTH = 24
+_MAX_LOANS = 5
 _STYLES = {
     State.DOWN: "bold red",
     State.LEAKING: "bold red",
@@ -50,22 +50,22 @@ def _name(trend: Trend, width: int) -> Text:
     return name
 
 
-def _alarm(value: float | None) -> Text:
+def _red_unless_zero(value: float | None) -> Text:
     return _text(amount(value), "red" if value else "")
 
 
 def _bar(trend: Trend) -> Text:
     active, idle = trend.now["active"], trend.now["idle"]
     size = max(trend.config["max_size"] or 0, active + idle, 1)
-    lent, held = (-(-count * _BAR // size) for count in (active, active + idle))  # rounded up
+    lent, held = (-(-count * _BAR_WIDTH // size) for count in (active, active + idle))  # rounded up
     colour = "red" if trend.now["waiting"] else "cyan"
     return Text.assemble(
-        ("█" * lent, colour), ("░" * (held - lent), "green"), ("·" * (_BAR - held), "dim")
+        ("█" * lent, colour), ("░" * (held - lent), "green"), ("·" * (_BAR_WIDTH - held), "dim")
     )
 
 
-# The heading, the order in which columns give way on a narrow screen (0: never), and the cell.
-_FIGURES: list[tuple[str, int, Callable[[Trend], object]]] = [
+# The heading, the order of dropping on a narrow screen (the highest goes first), and the cell.
+_COLUMNS: list[tuple[str, int, Callable[[Trend], object]]] = [
     ("USE", 4, _bar),
     ("LENT", 1, lambda t: f"{t.now['active']}/{t.config['max_size'] or '-'}"),
     ("IDLE", 8, lambda t: t.now["idle"]),
@@ -73,33 +73,33 @@ _FIGURES: list[tuple[str, int, Callable[[Trend], object]]] = [
     ("LOAN/s", 6, lambda t: amount(t.rate("borrowed"))),
     ("WAIT50", 9, lambda t: duration(t.percentile("wait_time", 0.5))),
     ("WAIT99", 5, lambda t: duration(t.percentile("wait_time", 0.99))),
-    ("T/O/s", 3, lambda t: _alarm(t.rate("timeouts", "refusals"))),
+    ("T/O/s", 3, lambda t: _red_unless_zero(t.rate("timeouts", "refusals"))),
     ("HOLD50", 10, lambda t: duration(t.percentile("hold_time", 0.5))),
     ("NEW/s", 12, lambda t: amount(t.rate("created"))),
-    ("FAIL/s", 7, lambda t: _alarm(t.rate("create_failures"))),
+    ("FAIL/s", 7, lambda t: _red_unless_zero(t.rate("create_failures"))),
     ("T/O", 11, lambda t: t.now["timeouts"] + t.now["refusals"]),
 ]
 
 
 def _table() -> Table:
-    return Table(box=None, padding=(0, _GAP, 0, 0), pad_edge=False, header_style="reverse")
+    return Table(box=None, padding=(0, _COLUMN_GAP, 0, 0), pad_edge=False, header_style="reverse")
 
 
 def _pools(rows: list[_Row], width: int) -> Table:
     columns = {
-        "POOL": [_name(row.trend, min(_LONGEST_NAME, width // 5)) for row in rows],
+        "POOL": [_name(row.trend, min(_MAX_NAME_WIDTH, width // 5)) for row in rows],
         "PID": [_text(row.trend.pid) for row in rows],
         "STATE": [_state(row.state) for row in rows],
     }
-    for heading, _, read in _FIGURES:
+    for heading, _, read in _COLUMNS:
         cells = (read(row.trend) for row in rows)
         columns[heading] = [cell if isinstance(cell, Text) else _text(cell) for cell in cells]
     needs = {
-        heading: max(len(heading), *(cell.cell_len for cell in cells)) + _GAP
+        heading: max(len(heading), *(cell.cell_len for cell in cells)) + _COLUMN_GAP
         for heading, cells in columns.items()
     }
-    for heading, _, _ in sorted(_FIGURES, key=lambda figure: -figure[1]):
-        if sum(map(needs.__getitem__, columns)) - _GAP > width:
+    for heading, _, _ in sorted(_COLUMNS, key=lambda column: -column[1]):
+        if sum(map(needs.__getitem__, columns)) - _COLUMN_GAP > width:
             del columns[heading]
     table = _table()
     for heading in columns:
@@ -123,7 +123,7 @@ def _findings(rows: list[_Row]) -> list[Text]:
         where = f" ({trend.pid}{f' and {len(found) - 1} more' if found[1:] else ''}) "
         lines.append(
             Text.assemble(
-                _name(trend, _LONGEST_NAME * 3), where, _state(state), ": ", _text(evidence)
+                _name(trend, _MAX_NAME_WIDTH * 3), where, _state(state), ": ", _text(evidence)
             )
         )
     return lines
@@ -149,31 +149,31 @@ def _oldest_loans(trends: list[Trend], most: int) -> Table:
     return table
 
 
-def draw(survey: Survey, trends: list[Trend], width: int, height: int | None) -> RenderableType:
-    """With a `height`, the healthiest pools give way, so that the verdicts stay in sight."""
+def draw(result: PollResult, trends: list[Trend], width: int, height: int | None) -> RenderableType:
+    """With a `height`, the healthiest pools are left out, so that the findings stay in sight."""
     rows = [_Row(trend, diagnose(trend)) for trend in trends]
     rows.sort(key=lambda row: (row.state.rank, row.trend.name, row.trend.pid))
-    notes = [_text(note, "yellow") for note in survey.notes]
+    notes = [_text(note, "yellow") for note in result.notes]
     if not rows:
         return Group(*notes)
     window = duration(max(trend.seconds for trend in trends) or None)
     pools = "1 pool" if len(rows) == 1 else f"{len(rows)} pools"
-    processes = "1 process" if len(survey.reports) == 1 else f"{len(survey.reports)} processes"
+    processes = "1 process" if len(result.reports) == 1 else f"{len(result.reports)} processes"
     title = f"hotpool: {pools} in {processes}, last {window}"
     findings = _findings(rows) or [_text("Nothing looks wrong.", "green")]
-    head = [_text(title, "dim"), *_cut(findings, height), *_cut(notes, height), Text()]
-    loans = _oldest_loans(trends, _MOST_LOANS)
+    head = [_text(title, "dim"), *_truncate(findings, height), *_truncate(notes, height), Text()]
+    loans = _oldest_loans(trends, _MAX_LOANS)
     tail: list[RenderableType] = [Text(), loans] if loans.row_count else []
     if height is not None:
         taken = sum(line.cell_len // width + 1 for line in head) + loans.row_count + 4
-        room = max(height - taken, 3)
-        if len(rows) > room:
-            tail.insert(0, _text(f"and {len(rows) - room} more; see --pool and --once", "dim"))
-            rows = rows[:room]
+        max_rows = max(height - taken, 3)
+        if len(rows) > max_rows:
+            tail.insert(0, _text(f"and {len(rows) - max_rows} more; see --pool and --once", "dim"))
+            rows = rows[:max_rows]
     return Group(*head, _pools(rows, width), *tail)
 
 
-def _cut(lines: list[Text], height: int | None) -> list[Text]:
+def _truncate(lines: list[Text], height: int | None) -> list[Text]:
     most = len(lines) if height is None else max(height // 5, 1)
     more = [_text(f"and {len(lines) - most} more", "dim")] if len(lines) > most else []
     return lines[:most] + more

@@ -6,23 +6,23 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.live import Live
 
+from hotpool._cli.polling import PollResult
 from hotpool._cli.screen import draw
-from hotpool._cli.survey import Survey
 from hotpool._cli.trend import History
 
 
-def top(survey: Callable[[], Survey], interval: float, once: bool) -> bool:
+def top(poll: Callable[[], PollResult], interval: float, once: bool) -> bool:
     """Redraw until interrupted; or print one frame, and return whether it had a pool."""
     console, history = Console(), History()
     if once or not console.is_interactive:
-        found = survey()
+        found = poll()
         if history.update(found.reports):  # a rate takes two readings
             time.sleep(interval)
-            found = survey()
+            found = poll()
         console.print(draw(found, history.update(found.reports), console.width, None))
         return found.has_pools
     with Live(console=console, screen=True, auto_refresh=False) as live:
         while True:
-            found = survey()
+            found = poll()
             live.update(draw(found, history.update(found.reports), *console.size), refresh=True)
             time.sleep(interval)

@@ -3,7 +3,7 @@
 from collections import deque
 from functools import cached_property
 
-from hotpool._cli.survey import Json
+from hotpool._cli.polling import Json
 
 WINDOW = 10.0
 
@@ -21,11 +21,11 @@ class Trend:
         # Nobody waits for a WorkerPool's threads, and a loan of one lasts as long as there is work.
         self.has_borrowers: bool = self.pool["type"] != "WorkerThreads"
 
-    def gain(self, counter: str) -> int:
+    def increase(self, counter: str) -> int:
         return int(self.now[counter] - self.before[counter])
 
     def rate(self, *counters: str) -> float | None:
-        return sum(map(self.gain, counters)) / self.seconds if self.seconds else None
+        return sum(map(self.increase, counters)) / self.seconds if self.seconds else None
 
     def destroyed_by(self, *reasons: str) -> int:
         now, before = self.now["destroyed_by"], self.before["destroyed_by"]

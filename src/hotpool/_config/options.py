@@ -19,6 +19,7 @@ from hotpool._config.kinds import (
     only_keyed,
 )
 from hotpool._config.schema import Option, Schema
+from hotpool._observe.labels import with_article
 from hotpool._observe.stats import ObjectInfo
 
 if TYPE_CHECKING:
@@ -282,7 +283,7 @@ class PoolConfig:
 
     def __init__(self, **options: Unpack[PoolOptions]) -> None:
         _store(self, options)
-        _check_floors(self)
+        _check_minimums(self)
 
     def __replace__(self, **options: Unpack[PoolOptions]) -> Self:
         # The generated one would mark every option as given, max_size=8 among them.
@@ -319,14 +320,14 @@ def resolve(
     kind: PoolKind, base: PoolConfig | None, options: Mapping[str, object], *, can_validate: bool
 ) -> PoolConfig:
     """Lay `options` over `base` and check the result for a pool of this kind."""
-    defaults, refusals = _profile(kind, can_validate)
+    defaults, refusals = _defaults_and_refusals(kind, can_validate)
     config = object.__new__(PoolConfig)
     given = config.__dict__
     given.update(defaults)
     if base is not None:
         if not isinstance(base, PoolConfig):
             raise TypeError(
-                f"config must be a PoolConfig or None; got a {type(base).__name__} "
+                f"config must be a PoolConfig or None; got {with_article(type(base).__name__)} "
                 "(PoolConfig.from_mapping makes one from a mapping)"
             )
         given.update(vars(base))
@@ -337,7 +338,7 @@ def resolve(
     # True is the default, so only asking for it here shows that a check is expected.
     if not can_validate and options.get("validate_on_borrow"):
         raise ValueError(f"validate_on_borrow=True {NEEDS_VALIDATE.reason}")
-    _check_floors(config)
+    _check_minimums(config)
     return config
 
 
@@ -347,26 +348,28 @@ def _store(config: PoolConfig, options: Mapping[str, object]) -> None:
         given[name] = check(name, value)
 
 
-def _check_floors(config: PoolConfig) -> None:
+def _check_minimums(config: PoolConfig) -> None:
     if config.min_idle:
-        _check_floor(config, "min_idle", "max_size", "max_idle")
+        _check_minimum(config, "min_idle", "max_size", "max_idle")
     if config.min_idle_per_key:
-        _check_floor(config, "min_idle_per_key", "max_size_per_key", "max_idle_per_key")
+        _check_minimum(config, "min_idle_per_key", "max_size_per_key", "max_idle_per_key")
         if "max_size" in vars(config):  # a keyed pool has no total unless it is given one
-            _check_floor(config, "min_idle_per_key", "max_size")
+            _check_minimum(config, "min_idle_per_key", "max_size")
 
 
-def _check_floor(config: PoolConfig, floor: str, *caps: str) -> None:
-    least = getattr(config, floor)
-    for cap in caps:
-        most = getattr(config, cap)
+def _check_minimum(config: PoolConfig, minimum: str, *limits: str) -> None:
+    least = getattr(config, minimum)
+    for limit in limits:
+        most = getattr(config, limit)
         if most is not None and least > most:
-            origin = "" if cap in vars(config) else ", the default"
-            raise ValueError(f"{floor} must be at most {cap} ({most}{origin}); got {least}")
+            origin = "" if limit in vars(config) else ", the default"
+            raise ValueError(f"{minimum} must be at most {limit} ({most}{origin}); got {least}")
 
 
 @functools.cache
-def _profile(kind: PoolKind, can_validate: bool) -> tuple[dict[str, object], dict[str, str]]:
+def _defaults_and_refusals(
+    kind: PoolKind, can_validate: bool
+) -> tuple[dict[str, object], dict[str, str]]:
     """This kind's own defaults, and why each option that it cannot honour must keep its default."""
     if can_validate:
         kind |= PoolKind.CAN_VALIDATE

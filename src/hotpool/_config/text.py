@@ -15,7 +15,7 @@ from typing import Any
 
 from hotpool._config.rules import Rule
 from hotpool._config.schema import Schema, normalize
-from hotpool._observe.labels import printable
+from hotpool._observe.labels import printable, with_article
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _NUMBER = rf"(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]{{1,3}})?"
@@ -50,7 +50,9 @@ _BYTES = {"b": 1} | {
 def read_options(schema: Schema, mapping: Mapping[str, object], prefix: str) -> dict[str, Any]:
     """The checked options that `mapping` sets under `prefix`."""
     if not isinstance(mapping, Mapping):
-        raise TypeError(f"mapping must be a mapping of options; got a {type(mapping).__name__}")
+        raise TypeError(
+            f"mapping must be a mapping of options; got {with_article(type(mapping).__name__)}"
+        )
     if not isinstance(prefix, str):
         raise TypeError(f"prefix must be a string; got {prefix!r}")
     options: dict[str, object] = {}

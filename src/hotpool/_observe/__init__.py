@@ -1,1 +1,1 @@
-"""Statistics, and the words of errors and log records."""
+"""Statistics, and the messages of errors and log records."""

@@ -14,8 +14,8 @@ from contextlib import suppress
 
 from hotpool._observe.labels import printable
 
-_MOST_ERRORS = 16  # of one chain or group
-_MOST_FRAMES = 64  # of one error; the innermost are kept
+_MAX_ERRORS = 16  # of one chain or group
+_MAX_FRAMES = 64  # of one error; the innermost are kept
 _MYSQL_DRIVERS = ("pymysql", "MySQLdb", "asyncmy")
 
 
@@ -75,9 +75,9 @@ def format_error(error: BaseException) -> str:
             (frame.f_code.co_filename, line, frame.f_code.co_name)
             for frame, line in traceback.walk_tb(each.__traceback__)
         ]
-        lines += [heading, format_frames(frames[-_MOST_FRAMES:]), describe(each)]
+        lines += [heading, format_frames(frames[-_MAX_FRAMES:]), describe(each)]
         for link, other in _related(each):
-            if len(found) < _MOST_ERRORS and all(other is not seen for _, seen in found):
+            if len(found) < _MAX_ERRORS and all(other is not seen for _, seen in found):
                 found.append((link, other))
     lines.append("Messages are left out, since they may hold secrets; see the option show_errors.")
     return "\n".join(filter(None, lines))

@@ -1,4 +1,4 @@
-"""The words of errors and log records.
+"""The messages of errors and log records.
 
 Names appear through repr, so control characters stay text. What may hold a password does not
 appear: an object is shown by its type, a key by its alias, and an error by its type and codes.
@@ -17,7 +17,7 @@ from hotpool._errors import (
     PoolTimeout,
     ValidationFailed,
 )
-from hotpool._observe.labels import show_key
+from hotpool._observe.labels import show_key, with_article
 from hotpool._observe.redaction import format_frames, redact
 from hotpool._observe.stats import ObjectInfo
 
@@ -126,4 +126,4 @@ def _warn(pool: PoolView, info: ObjectInfo, problem: str) -> None:
         where = f"It was borrowed at {info.borrow_site}:\n{format_frames(info.borrow_stack)}"
     else:
         where = "Set track_borrows=True to see where it was borrowed."
-    logger.warning("pool %r: a %s%s %s. %s", pool.name, info.type, key, problem, where)
+    logger.warning("pool %r: %s%s %s. %s", pool.name, with_article(info.type), key, problem, where)

@@ -21,7 +21,17 @@ _BOUNDS = (*BUCKET_BOUNDS, math.inf)
 
 @dataclass(frozen=True)
 class Timing:
-    """The durations of one kind since the pool was built, in seconds."""
+    """The durations of one kind since the pool was built, in seconds.
+
+    Attributes:
+        count: How many durations there have been.
+        total: Their sum.
+        mean: Their mean.
+        max: The longest of them.
+        p50: Their median, to within about 6%.
+        p99: Their 99th percentile, to within about 6%.
+        cumulative_counts: The counts of `buckets`, without the bounds.
+    """
 
     count: int
     total: float
@@ -37,14 +47,39 @@ class Timing:
         return tuple(zip(_BOUNDS, self.cumulative_counts, strict=True))
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values, ready for JSON: `buckets` leaves out the last, which equals `count`."""
+        """Return plain values for JSON. The last bucket, which equals `count`, is left out."""
         fields = {name: value for name, value in vars(self).items() if name != "cumulative_counts"}
         return {**fields, "buckets": [list(bucket) for bucket in self.buckets[:-1]]}
 
 
 @dataclass(frozen=True)
 class PoolStats:
-    """One consistent reading of a pool's gauges, counters and timings."""
+    """One consistent reading of a pool's gauges, counters and timings.
+
+    Counts are exact, and run from when the pool was built or the process was forked. In a very busy
+    pool, short hold and idle times are sampled.
+
+    Attributes:
+        idle: The number of objects that are idle now.
+        active: The number of objects that are on loan now.
+        waiting: The number of borrowers that are waiting now.
+        creating: The number of objects that are being created now.
+        destroying: The number of objects that are being destroyed now.
+        borrowed: How many loans have begun.
+        returned: How many loans have ended, in any way.
+        created: How many objects have been created.
+        destroyed: How many objects have been destroyed.
+        detached: How many objects have left the pool without being destroyed.
+        timeouts: How many borrows ran out of time.
+        refusals: How many borrows were not allowed to wait, by `timeout=0` or `max_waiters`.
+        create_failures: How many calls of `create` raised an exception.
+        destroyed_by: How many objects were destroyed for each reason that has occurred.
+        wait_time: The time from asking for an object to getting it, hooks included. Waits that
+            time out or are cancelled are counted, but refusals are not.
+        hold_time: How long loans lasted.
+        idle_time: How long objects had been idle when they were lent.
+        create_time: How long the calls of `create` that succeeded took.
+    """
 
     idle: int
     active: int
@@ -66,7 +101,7 @@ class PoolStats:
     create_time: Timing
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values, ready for JSON."""
+        """Return the fields as plain values, ready for JSON."""
         return {
             name: value.as_dict() if isinstance(value, Timing) else value
             for name, value in {**vars(self), "destroyed_by": dict(self.destroyed_by)}.items()
@@ -75,7 +110,21 @@ class PoolStats:
 
 @dataclass(frozen=True)
 class ObjectInfo:
-    """One pooled object at one moment. It does not refer to the object, nor hold its repr."""
+    """One pooled object at one moment. It does not refer to the object, nor hold its repr.
+
+    Attributes:
+        id: The object's `id()`.
+        type: The name of its class.
+        state: One of "idle", "testing", "preparing", "lent", "returning" and "destroying".
+        key: Its key in a keyed pool, and otherwise None.
+        age: The seconds since it was created.
+        idle_time: The seconds for which it has been idle, or 0 if it is not idle.
+        hold_time: The seconds for which it has been on loan, or 0 if it is not on loan.
+        unused_time: The seconds since it was last borrowed, returned or touched.
+        loans: How many times it has been lent.
+        borrow_stack: The file, line and function of up to 16 frames of the borrow, outermost
+            first. It is empty unless the pool tracks borrows.
+    """
 
     id: int
     type: str
@@ -95,11 +144,11 @@ class ObjectInfo:
 
     @property
     def borrow_site(self) -> str | None:
-        """File, line and function of the borrow, outside libraries where the stack allows."""
+        """The innermost frame of the borrow outside libraries, as text, or None if untracked."""
         return site_of(self.borrow_stack)
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values, with the key as it is."""
+        """Return the fields and `borrow_site` as plain values, with the key as it is."""
         stack = [list(frame) for frame in self.borrow_stack]
         return {**vars(self), "borrow_stack": stack, "borrow_site": self.borrow_site}
 

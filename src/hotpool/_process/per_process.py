@@ -12,7 +12,7 @@ from hotpool._observe.reports import logger
 from hotpool._process.fork import after_fork
 from hotpool.pool_core import BlockingDeque, start_thread
 
-_PAUSE_AFTER_FAILURE = 1.0
+_RETRY_DELAY = 1.0
 
 
 def sleep(seconds: float) -> None:
@@ -25,10 +25,10 @@ class Job(Protocol):
     def step(self) -> None:
         """Wait for work, and do it."""
 
-    def finish(self) -> None:
+    def close(self) -> None:
         """Clean up, in the process that made the job. A step may be under way."""
 
-    def disown(self) -> None:
+    def close_in_child(self) -> None:
         """In a forked child, let go of what the parent still uses."""
 
 
@@ -43,8 +43,8 @@ class PerProcess(Generic[J]):
         self._running: tuple[J, Callable[[], J]] | None = None
         self._lock = _thread.allocate_lock()
         self._stop_at_exit()
-        util.register_after_fork(self, PerProcess._stop_at_exit)  # its children forget finalizers
-        after_fork(self._forked)
+        util.register_after_fork(self, PerProcess._stop_at_exit)  # a Process clears finalizers
+        after_fork(self._restart_after_fork)
 
     def start(self, make: Callable[[], J]) -> J:
         """Run a new job in place of the current one, which stays if `make` raises."""
@@ -61,7 +61,7 @@ class PerProcess(Generic[J]):
         with self._lock:
             old, self._running = self._running, new
         if old is not None:
-            old[0].finish()
+            old[0].close()
 
     def _is_current(self, job: J) -> bool:
         running = self._running
@@ -79,19 +79,19 @@ class PerProcess(Generic[J]):
                 if not failing:
                     logger.exception("%s failed, and will keep trying", self._name)
                 failing = True
-                sleep(_PAUSE_AFTER_FAILURE)
+                sleep(_RETRY_DELAY)
 
     def _stop_at_exit(self) -> None:
         # Unlike atexit, this also runs at the end of a multiprocessing.Process.
         util.Finalize(None, self.stop, exitpriority=0)
 
-    def _forked(self) -> None:
+    def _restart_after_fork(self) -> None:
         self._lock = _thread.allocate_lock()
         self._stop_at_exit()
         inherited, self._running = self._running, None
         if inherited is not None:
             job, make = inherited
-            job.disown()
+            job.close_in_child()
             try:
                 self.start(make)
             except (OSError, RuntimeError) as error:

@@ -17,10 +17,11 @@ from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar, cast
 
 from hotpool._config.options import PoolConfig, PoolOptions, check
 from hotpool._config.rules import is_async
+from hotpool._cpython import fast_future_class
 from hotpool._errors import PoolClosed
-from hotpool._workers.admission import Admission
-from hotpool._workers.crew import Crew
-from hotpool._workers.futures import future_class
+from hotpool._observe.labels import with_article
+from hotpool._workers.group import WorkerGroup
+from hotpool._workers.task_limit import TaskLimit
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -36,7 +37,16 @@ _SHORTEST_IDLE_CHECK = 0.01
 
 @dataclass(frozen=True)
 class WorkerStats:
-    """A WorkerPool's tasks and, in `threads`, the statistics of its pool of threads."""
+    """The statistics of a `WorkerPool`. The counts are exact, but are read one after another.
+
+    Attributes:
+        queued: The number of tasks that no thread has taken yet.
+        waiting: The number of submitters that are waiting because of `max_queued`.
+        completed: The number of tasks that have returned.
+        failed: The number of tasks that have raised an exception.
+        refused: The number of tasks that were refused because of `max_queued`.
+        threads: The statistics of the pool of threads. One loan covers a run of tasks.
+    """
 
     queued: int
     waiting: int
@@ -46,18 +56,33 @@ class WorkerStats:
     threads: PoolStats
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values, ready for JSON."""
+        """Return the fields as plain values, ready for JSON."""
         return {**vars(self), "threads": self.threads.as_dict()}
 
 
 # A subclass only because asyncio's set_default_executor demands one; it uses none of its state.
 class WorkerPool(ThreadPoolExecutor):
-    """A ThreadPoolExecutor whose idle threads retire, with resizing and back-pressure.
+    """A `ThreadPoolExecutor` whose idle threads end, with live resizing and back-pressure.
 
-    `min_idle` threads are kept ready, and others end after `idle_timeout` idle seconds. With
-    `max_queued` set, a submit that finds that many tasks waiting for a thread waits up to
-    `timeout` and then raises PoolTimeout, or raises PoolExhausted at once if `timeout` is 0.
-    Logged failures have their messages, which may hold secrets, only with `show_errors`.
+    The first four arguments are those of `ThreadPoolExecutor`. Building a pool starts no thread.
+
+    Args:
+        max_workers: The most tasks that run at once, or `math.inf` for no limit. The default is
+            the number of processors plus 4, but at most 32.
+        thread_name_prefix: The start of each thread's name, and the pool's name in logs.
+        initializer: A function that is called on each new thread. If it raises, queued and later
+            tasks fail with `BrokenThreadPool`.
+        initargs: The arguments for `initializer`.
+        max_queued: The most tasks that may wait for a thread, or None for no limit.
+        timeout: How long `submit` and `spawn` wait when `max_queued` tasks are already waiting.
+            None waits without limit, and 0 never waits. It does not limit a task.
+        min_idle: How many idle threads are kept ready, from the first use on.
+        idle_timeout: Other threads end after being idle for this long. None keeps them.
+        show_errors: Whether logged failures include their messages, which may hold secrets.
+
+    Raises:
+        TypeError: An argument has the wrong type, or `initializer` is async.
+        ValueError: An argument is out of range, or `timeout` is given without `max_queued`.
     """
 
     def __init__(
@@ -80,38 +105,69 @@ class WorkerPool(ThreadPoolExecutor):
         options["show_errors"] = show_errors
         config = PoolConfig(**options)
         initialize = None if initializer is None else partial(initializer, *initargs)
-        admission = _admission(name, config, max_queued, timeout)
-        self._crew = Crew(name, config, initialize, admission)
-        self._new_future = future_class()
-        weakref.finalize(self, self._crew.close).atexit = False
+        task_limit = _task_limit(name, config, max_queued, timeout)
+        self._group = WorkerGroup(name, config, initialize, task_limit)
+        self._new_future = fast_future_class()
+        weakref.finalize(self, self._group.close).atexit = False
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        """Run `fn(*args, **kwargs)` on a worker, and return its Future."""
+        """Run `fn(*args, **kwargs)` on a worker thread.
+
+        Args:
+            fn: The function to call.
+            *args: Its positional arguments.
+            **kwargs: Its keyword arguments.
+
+        Returns:
+            A future for the result.
+
+        Raises:
+            PoolTimeout: The queue was still full after `timeout`.
+            PoolExhausted: The queue is full, and `timeout` is 0.
+            RuntimeError: The pool is shut down or broken, or no thread could be started.
+        """
         future = self._new_future()
-        self._crew.accept((future, fn, args, kwargs))
+        self._group.enqueue((future, fn, args, kwargs))
         return future
 
     def spawn(self, fn: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None:
-        """Like `submit`, without the cost of a Future. A failure goes to the `hotpool` logger."""
+        """Run a task without the cost of a future. A failure goes to the `hotpool` logger.
+
+        Args:
+            fn: The function to call.
+            *args: Its positional arguments.
+            **kwargs: Its keyword arguments.
+
+        Raises:
+            TypeError: `fn` is not callable.
+            PoolTimeout: The queue was still full after `timeout`.
+            PoolExhausted: The queue is full, and `timeout` is 0.
+            RuntimeError: The pool is shut down or broken, or no thread could be started.
+        """
         if not callable(fn):
-            raise TypeError(f"spawn needs a callable; got a {type(fn).__name__}")
-        self._crew.accept((None, fn, args, kwargs))
+            raise TypeError(f"spawn needs a callable; got {with_article(type(fn).__name__)}")
+        self._group.enqueue((None, fn, args, kwargs))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more tasks, and end the threads once the queued ones have run.
 
-        `cancel_futures` drops the tasks that have not started, spawned ones too.
+        Args:
+            wait: Whether to return only when every thread has ended.
+            cancel_futures: Whether to drop the tasks that have not started, spawned ones too.
+
+        Raises:
+            RuntimeError: One of the pool's own tasks called this with `wait` true.
         """
-        self._crew.close()
+        self._group.close()
         if cancel_futures:
-            self._crew.cancel_backlog()
+            self._group.cancel_backlog()
         if wait:
-            self._crew.join()
+            self._group.join()
 
     def prepare(self) -> None:
         """Start `min_idle` threads now. Entering a `with` block does this too."""
         with suppress(PoolClosed):  # shut down or broken, which `submit` will say
-            self._crew.pool.prepare()
+            self._group.pool.prepare()
 
     def configure(
         self,
@@ -123,27 +179,37 @@ class WorkerPool(ThreadPoolExecutor):
         """Change the live pool: all of the options or, if one is bad, none.
 
         Growing starts queued tasks at once. Shrinking ends busy threads as their tasks finish.
+        An option that is left out keeps its value.
+
+        Args:
+            max_workers: The most tasks that run at once.
+            min_idle: How many idle threads are kept ready.
+            idle_timeout: How long other threads stay idle before they end.
+
+        Raises:
+            TypeError: A value has the wrong type.
+            ValueError: A value is out of range, or `min_idle` is above `max_workers`.
         """
-        pool = self._crew.pool
+        pool = self._group.pool
         pool.configure(**_pool_options(pool.config, max_workers, min_idle, idle_timeout))
-        self._crew.resized()
+        self._group.apply_max_workers()
 
     def stats(self) -> WorkerStats:
-        """The counts of tasks and threads. Safe from any thread."""
-        crew = self._crew
+        """Return the counts of tasks and threads. Any thread may call this."""
+        group = self._group
         return WorkerStats(
-            queued=len(crew.backlog),
-            waiting=crew.admission.waiting if crew.admission else 0,
-            completed=sum(tally.completed for tally in crew.tallies),
-            failed=sum(tally.failed for tally in crew.tallies),
-            refused=crew.admission.refused if crew.admission else 0,
-            threads=crew.pool.stats(),
+            queued=len(group.backlog),
+            waiting=group.task_limit.waiting if group.task_limit else 0,
+            completed=sum(counts.completed for counts in group.task_counts),
+            failed=sum(counts.failed for counts in group.task_counts),
+            refused=group.task_limit.refused if group.task_limit else 0,
+            threads=group.pool.stats(),
         )
 
     @property
     def max_workers(self) -> float:
         """The most threads that run tasks at once: an int, or `math.inf`."""
-        return self._crew.max_workers
+        return self._group.max_workers
 
     # Private to ThreadPoolExecutor, but Dask and others size their batches by it.
     _max_workers = max_workers  # type: ignore[assignment]
@@ -157,11 +223,11 @@ class WorkerPool(ThreadPoolExecutor):
         return self
 
     def __repr__(self) -> str:
-        crew, pool = self._crew, self._crew.pool
+        group, pool = self._group, self._group.pool
         return (
-            f"<{type(self).__name__} {pool.name!r}: {'shut down, ' if crew.backlog.closed else ''}"
-            f"{pool.num_active} busy, {pool.num_idle} idle, {len(crew.backlog)} queued, "
-            f"max_workers={crew.max_workers}>"
+            f"<{type(self).__name__} {pool.name!r}: {'shut down, ' if group.backlog.closed else ''}"
+            f"{pool.num_active} busy, {pool.num_idle} idle, {len(group.backlog)} queued, "
+            f"max_workers={group.max_workers}>"
         )
 
     def __reduce__(self) -> NoReturn:
@@ -200,17 +266,17 @@ def _thread_limit(max_workers: Any) -> int | None:
     return None if max_workers == math.inf else math.ceil(float(max_workers))
 
 
-def _admission(
+def _task_limit(
     name: str, config: PoolConfig, max_queued: object, timeout: object
-) -> Admission | None:
+) -> TaskLimit | None:
     seconds: Any = check("timeout", timeout)
     try:
-        places: Any = check("max_waiters", max_queued)
+        limit: Any = check("max_waiters", max_queued)
     except (TypeError, ValueError) as error:
         message = f"max_queued must be an integer >= 0, or None for no limit; got {max_queued!r}"
         raise type(error)(message) from None
-    if places is not None:
-        return Admission(name, config.max_size or math.inf, places, seconds)
+    if limit is not None:
+        return TaskLimit(name, config.max_size or math.inf, limit, seconds)
     if seconds is not None:
         raise ValueError(
             f"timeout={timeout!r} is how long a submit waits for room, so it needs max_queued"

@@ -24,12 +24,24 @@ def serve(
 ) -> Path:
     """Answer with a read-only JSON report on a Unix socket that only this user can reach.
 
-    Returns the socket's path. Each forked child gets a socket of its own, and each is removed at
-    exit. A second call replaces the first.
+    Each forked child gets a socket of its own, and each socket is removed at exit. A second call
+    replaces the first.
 
-    `directory` defaults to $HOTPOOL_MONITOR_DIR, or else /tmp/hotpool-UID. Keys and the latest
-    `create` error are shown as each pool's `show_keys` and `show_errors` say. `key_label` turns
-    every pool's keys into text, and `error_messages=False` keeps every pool's messages out.
+    Args:
+        directory: Where to put the socket. The default is `$HOTPOOL_MONITOR_DIR`, or else
+            `/tmp/hotpool-UID`.
+        key_label: A function that turns the keys of every pool into text. Without it, keys are
+            shown as each pool's `show_keys` says.
+        error_messages: If false, the report never has the message of the latest `create` error,
+            even for a pool with `show_errors`.
+
+    Returns:
+        The path of the socket.
+
+    Raises:
+        TypeError: An argument has the wrong type, or `key_label` is async.
+        PermissionError: The directory is not private to this user.
+        OSError: The system has no Unix sockets, or the path is too long for one.
     """
     check_function("key_label", key_label)
     if not isinstance(error_messages, bool):

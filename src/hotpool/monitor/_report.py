@@ -16,12 +16,12 @@ from hotpool._pools.threaded import Keyed
 FORMAT = 1
 
 # A report is asked for every second, so its cost must not grow with a pool.
-_MOST_OBJECTS = 100
-_MOST_KEYS_READ = 1000
-_MOST_KEYS = 20
-_LONGEST_MESSAGE = 300
+_MAX_OBJECTS = 100
+_MAX_KEYS_READ = 1000
+_MAX_KEYS = 20
+_MAX_MESSAGE_LENGTH = 300
 
-_KEY_FIGURES = ("waiting", "active", "creating", "idle", "borrowed", "timeouts", "create_failures")
+_KEY_FIELDS = ("waiting", "active", "creating", "idle", "borrowed", "timeouts", "create_failures")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Reporter:
 
     def _pool(self, pool: BasePool[Any]) -> dict[str, Any]:
         stats, config = pool.stats(), pool.config
-        small = stats.idle + stats.active <= _MOST_OBJECTS
-        objects = pool.objects() if small else pool._oldest_loans(_MOST_OBJECTS)
+        small = stats.idle + stats.active <= _MAX_OBJECTS
+        objects = pool.objects() if small else pool._oldest_loans(_MAX_OBJECTS)
         keyed = isinstance(pool, Keyed)
         return {
             "id": id(pool),
@@ -60,12 +60,12 @@ class Reporter:
     def _busiest_keys(
         self, pool: Keyed[Any, Any], objects: list[ObjectInfo]
     ) -> list[dict[str, Any]]:
-        keys = {*pool.keys()[:_MOST_KEYS_READ], *(info.key for info in objects)}
+        keys = {*pool.keys()[:_MAX_KEYS_READ], *(info.key for info in objects)}
         read = ((key, pool.stats(key)) for key in keys)
-        figures = [(key, [getattr(stats, name) for name in _KEY_FIGURES]) for key, stats in read]
+        rows = [(key, [getattr(stats, name) for name in _KEY_FIELDS]) for key, stats in read]
         return [
-            {"key": self._key(pool, key), **dict(zip(_KEY_FIGURES, row, strict=True))}
-            for key, row in heapq.nlargest(_MOST_KEYS, figures, key=lambda pair: pair[1])
+            {"key": self._key(pool, key), **dict(zip(_KEY_FIELDS, row, strict=True))}
+            for key, row in heapq.nlargest(_MAX_KEYS, rows, key=lambda pair: pair[1])
         ]
 
     def _key(self, pool: BasePool[Any], key: object) -> str:
@@ -77,7 +77,7 @@ class Reporter:
         if (error := pool.last_create_error) is None:
             return None
         text = describe(error, self.error_messages and pool.config.show_errors)
-        return " ".join(text[:_LONGEST_MESSAGE].split())
+        return " ".join(text[:_MAX_MESSAGE_LENGTH].split())
 
 
 def _name_of(value: object) -> str:

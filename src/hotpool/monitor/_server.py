@@ -8,8 +8,8 @@ from pathlib import Path
 from hotpool.monitor import _sockets
 from hotpool.pool_core import run_uncounted
 
-_PATIENCE = 1.0  # with a client that does not read
-_LONGEST_PATH = 103  # bytes, on macOS; Linux allows four more
+_SEND_TIMEOUT = 1.0  # for a client that does not read
+_MAX_PATH_LENGTH = 103  # bytes, on macOS; Linux allows four more
 # A program may have restored SIGPIPE's default, which is to end the process.
 _SEND_FLAGS = getattr(socket, "MSG_NOSIGNAL", 0)
 
@@ -18,7 +18,7 @@ class Server:
     def __init__(self, directory: Path, report: Callable[[], bytes]) -> None:
         self._report = report
         self.path = _sockets.new_path(directory)
-        if len(bytes(self.path)) > _LONGEST_PATH:
+        if len(bytes(self.path)) > _MAX_PATH_LENGTH:
             raise OSError(f"{directory} is too long a path for a Unix socket; choose a shorter one")
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         _sockets.check_private(directory)
@@ -31,7 +31,7 @@ class Server:
             self._listener.listen()
             self.path.chmod(0o600)
         except BaseException:
-            self.finish()
+            self.close()
             raise
 
     def step(self) -> None:
@@ -39,15 +39,15 @@ class Server:
         with client:
             report = self._report()
             with suppress(OSError):  # it left, or does not read
-                client.settimeout(_PATIENCE)
+                client.settimeout(_SEND_TIMEOUT)
                 client.sendall(report, _SEND_FLAGS)
 
-    def finish(self) -> None:
+    def close(self) -> None:
         with suppress(OSError):  # already removed, or this worker has since become another user
             self.path.unlink()
         with suppress(OSError):  # on Linux, closing alone would not end the `accept`
             self._listener.shutdown(socket.SHUT_RDWR)
-        self.disown()
+        self.close_in_child()
 
-    def disown(self) -> None:
+    def close_in_child(self) -> None:
         self._listener.close()

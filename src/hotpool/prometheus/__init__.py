@@ -24,11 +24,18 @@ _collectors: WeakKeyDictionary[CollectorRegistry, PoolCollector] = WeakKeyDictio
 def instrument(
     registry: CollectorRegistry = REGISTRY, *, key_label: KeyLabel | None = None
 ) -> None:
-    """Export every pool, present and future, under a `pool` label. Borrowers pay nothing.
+    """Export every pool, present and future, under a `pool` label. It adds no cost to a loan.
 
-    `key_label` turns a key into a label value, and adds gauges for each key. In multiprocess mode
-    the figures go to the client's files once a second, whatever `registry` is, in this process
-    and those forked from it. A second call replaces `key_label`.
+    In the client's multiprocess mode, the figures go to its files once a second, from this process
+    and from those forked from it. A second call replaces `key_label`.
+
+    Args:
+        registry: The registry to add the collector to. Multiprocess mode ignores it.
+        key_label: A function that turns a key into a label value. If it is given, keyed pools also
+            have gauges for each key.
+
+    Raises:
+        TypeError: `registry` is not a registry, or `key_label` is async or not callable.
     """
     if not isinstance(registry, CollectorRegistry):
         raise TypeError(f"registry must be a CollectorRegistry; got {registry!r}")
@@ -44,7 +51,11 @@ def instrument(
 
 
 def uninstrument(registry: CollectorRegistry = REGISTRY) -> None:
-    """Undo `instrument`, if it was called."""
+    """Undo `instrument`, if it was called.
+
+    Args:
+        registry: The registry that `instrument` was given.
+    """
     if _MULTIPROCESS:
         _multiprocess.stop()
     elif registry in _collectors:

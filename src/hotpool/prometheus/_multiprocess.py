@@ -1,4 +1,4 @@
-"""Multiprocess mode, where a scrape reads only files: each process feeds real metrics.
+"""Multiprocess mode, where a scrape reads only files, so each process updates real metrics.
 
 A thread does so from `stats()`. A listener would have every loan take the client's global lock.
 """
@@ -12,8 +12,8 @@ from prometheus_client import Counter, Gauge, Histogram
 from hotpool._observe.labels import KeyLabel
 from hotpool._process.fork import after_fork
 from hotpool._process.per_process import PerProcess, sleep
-from hotpool.prometheus._figures import BOUNDS, METRICS, PLACES, Counts, counter_series
-from hotpool.prometheus._tally import Tally
+from hotpool.prometheus._metrics import BOUND_LABELS, BOUNDS, METRICS, Values
+from hotpool.prometheus._reader import PoolReader
 
 _INTERVAL = 1.0
 
@@ -35,7 +35,7 @@ _histograms = {
 
 # It outlives a publisher, so that the next does not count everything again. The unused pools of
 # a master that preloads the application would swell the sum of max_size.
-_tally = Tally(unused_too=False)
+_reader = PoolReader(include_unused=False)
 _publishing = threading.Lock()
 
 
@@ -43,30 +43,30 @@ class _Publisher:
     def __init__(self, key_label: KeyLabel | None) -> None:
         self._key_label = key_label
         self._shown: set[Gauge] = set()
-        self._finished = False
+        self._closed = False
 
     def step(self) -> None:
         self._publish()
         sleep(_INTERVAL)
 
-    def finish(self) -> None:
+    def close(self) -> None:
         self._publish(last=True)
 
-    def disown(self) -> None:
-        self._finished = True
+    def close_in_child(self) -> None:
+        self._closed = True
 
     def _publish(self, last: bool = False) -> None:
         with _publishing:
-            if self._finished:
+            if self._closed:
                 return
-            self._finished = last
-            levels, gains = _tally.read(self._key_label)
-            for pool, counts in gains.items():
+            self._closed = last
+            gauge_values, increases = _reader.read(self._key_label)
+            for pool, counts in increases.items():
                 _increase(pool, counts)
             shown = {
-                _gauges[name].labels(pool, *labels): level
-                for pool, figures in levels.items()
-                for (name, *labels), level in figures.items()
+                _gauges[name].labels(pool, *labels): value
+                for pool, values in gauge_values.items()
+                for (name, _, *labels), value in values.items()
                 if not last
             }
             # A series cannot be taken out of the files, so one that has gone reads zero.
@@ -75,14 +75,14 @@ class _Publisher:
             self._shown = set(shown)
 
 
-def _increase(pool: str, gains: Counts) -> None:
-    for name, counter in _counters.items():
-        for labels, gain in counter_series(name, gains):
-            counter.labels(pool, *labels).inc(gain)
+def _increase(pool: str, increases: Values) -> None:
+    for (name, _, *labels), increase in increases.items():
+        if name in _counters:
+            _counters[name].labels(pool, *labels).inc(increase)
     for name, family in _histograms.items():
         histogram = family.labels(pool)
-        *below, total = gains[PLACES[name]]
-        amounts = (*map(operator.sub, below, (0, *below)), total)
+        below = [increases[name, "_bucket", bound] for bound in BOUND_LABELS]
+        amounts = (*map(operator.sub, below, (0, *below)), increases[name, "_sum"])
         if any(amounts):
             # The client has no public way to record many observations at once.
             for value, amount in zip((*histogram._buckets, histogram._sum), amounts, strict=True):

@@ -33,7 +33,7 @@ class _Inherited:
         )
 
 
-def _disown() -> None:
+def _replace_inherited() -> None:
     record: Any
     for record in list(records):
         fairy = record.fairy_ref and record.fairy_ref()
@@ -43,4 +43,4 @@ def _disown() -> None:
             record.finalize_callback.clear()
 
 
-after_fork(_disown)
+after_fork(_replace_inherited)

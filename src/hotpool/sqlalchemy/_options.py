@@ -5,7 +5,8 @@ from __future__ import annotations
 from types import EllipsisType
 from typing import Any
 
-from hotpool import PoolConfig
+from hotpool._config.options import PoolConfig
+from hotpool._observe.labels import with_article
 
 _POOL_SIZE = 5
 _MAX_OVERFLOW = 10
@@ -20,7 +21,9 @@ def read_options(
 ) -> dict[str, Any]:
     """What to lay over `config`: the arguments given, and QueuePool's defaults for the gaps."""
     if not (config is None or isinstance(config, PoolConfig)):
-        raise TypeError(f"pool_config must be a PoolConfig; got a {type(config).__name__}")
+        raise TypeError(
+            f"pool_config must be a PoolConfig; got {with_article(type(config).__name__)}"
+        )
     given = {} if config is None else vars(config)
     refuse_guard(given.get("guard"))
     options: dict[str, Any] = {}

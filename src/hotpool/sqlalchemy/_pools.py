@@ -17,7 +17,11 @@ from sqlalchemy.pool import PoolProxiedConnection
 from sqlalchemy.pool.base import _AsyncConnDialect, _ConnectionFairy
 from sqlalchemy.util.concurrency import await_only, greenlet_spawn, in_greenlet
 
-from hotpool import AsyncPool, Pool, PoolClosed, PoolConfig, PoolExhausted, PoolOptions, PoolStats
+from hotpool._config.options import PoolConfig, PoolOptions
+from hotpool._errors import PoolClosed, PoolExhausted
+from hotpool._observe.stats import PoolStats
+from hotpool._pools.asynchronous import AsyncPool
+from hotpool._pools.threaded import Pool
 from hotpool.pool_core import own_fast_methods
 from hotpool.sqlalchemy import _fork
 from hotpool.sqlalchemy._eager import await_eagerly
@@ -92,7 +96,15 @@ class _Base(sqlalchemy_pool.Pool, Generic[Core]):
             record.close()
 
     def connect(self) -> PoolProxiedConnection:
-        """Check out a connection. Raises `sqlalchemy.exc.TimeoutError` if none comes in time."""
+        """Check out a connection.
+
+        Returns:
+            A proxy for the connection. Closing it gives the connection back.
+
+        Raises:
+            sqlalchemy.exc.TimeoutError: No connection became free in time.
+            sqlalchemy.exc.ArgumentError: The database is an in-memory or temporary SQLite one.
+        """
         try:
             return _ConnectionFairy._checkout(self)
         except PoolExhausted as error:
@@ -114,7 +126,7 @@ class _Base(sqlalchemy_pool.Pool, Generic[Core]):
         self.logger.info("Pool disposed. %s", self.status())
 
     def recreate(self) -> Self:
-        """An empty pool with this one's current options, events and listeners."""
+        """Return an empty pool with this one's current options, events and listeners."""
         self.logger.info("Pool recreating")
         config = self.core.config
         options = {**vars(config), "min_idle": self._disposed_min_idle or config.min_idle}
@@ -139,16 +151,24 @@ class _Base(sqlalchemy_pool.Pool, Generic[Core]):
         return successor
 
     def stats(self) -> PoolStats:
-        """hotpool's statistics, since the engine was made or last disposed of."""
+        """Return hotpool's statistics since the engine was made or last disposed of."""
         return self.core.stats()
 
     def configure(self, **options: Unpack[PoolOptions]) -> None:
-        """Change hotpool's options on the live pool, as `Pool.configure` does."""
+        """Change hotpool's options on the live pool, as `Pool.configure` does.
+
+        Args:
+            **options: The options to change, by their names in `PoolConfig`.
+
+        Raises:
+            TypeError: A name is not an option, or a value has the wrong type.
+            ValueError: A value is out of range, or the option does not apply to this pool.
+        """
         refuse_guard(options.get("guard"))
         self.core.configure(**options)
 
     def status(self) -> str:
-        """The live counts, in QueuePool's words."""
+        """Return the live counts as text, in the format of `QueuePool`."""
         return (
             f"Pool size: {self.size()}  Connections in pool: {self.checkedin()} "
             f"Current Overflow: {self.overflow()} "
@@ -156,31 +176,48 @@ class _Base(sqlalchemy_pool.Pool, Generic[Core]):
         )
 
     def size(self) -> int:
-        """How many idle connections are kept, or 0 for no limit."""
+        """Return how many idle connections are kept, or 0 for no limit."""
         config = self.core.config
         return (config.max_size or 0) if config.max_idle is None else config.max_idle
 
     def timeout(self) -> float | None:
-        """The longest wait of a checkout."""
+        """Return the longest wait of a checkout in seconds, or None for no limit."""
         return self.core.config.timeout
 
     def checkedin(self) -> int:
-        """The number of idle connections."""
+        """Return the number of idle connections."""
         return self.core.num_idle
 
     def checkedout(self) -> int:
-        """The number of connections in use."""
+        """Return the number of connections in use."""
         return self.core.num_active
 
     def overflow(self) -> int:
-        """Connections beyond `size()`. As in QueuePool, it is negative until that many are open."""
+        """Return the number of connections beyond `size()`, negative until that many are open."""
         size = self.size()
         return self.checkedin() + self.checkedout() - size if size else 0
 
 
 class HotPool(_Base[Pool[Record]]):
-    """The `poolclass` for `create_engine`. It takes QueuePool's arguments, with their defaults,
-    and `pool_config`, a PoolConfig for hotpool's other options."""
+    """The `poolclass` for `create_engine`. It takes the arguments and defaults of `QueuePool`.
+
+    An argument that is given wins over `pool_config`.
+
+    Args:
+        creator: The function that opens a connection. The engine supplies it.
+        pool_size: How many idle connections are kept. The default is 5, and 0 means no limit.
+        max_overflow: How many more may be open at once. The default is 10, and -1 means no limit.
+        timeout: The longest wait of a checkout, 30 seconds by default. `create_engine` calls it
+            `pool_timeout`.
+        use_lifo: Whether the connection that was returned last is used first. It is false by
+            default. `create_engine` calls it `pool_use_lifo`.
+        pool_config: Any of hotpool's other options, except `guard` and the validation switches.
+        **kw: The arguments of SQLAlchemy's base `Pool`, such as `pre_ping` and `recycle`.
+
+    Raises:
+        TypeError: An argument has the wrong type.
+        ValueError: An argument is out of range, or `pool_config` sets an option that is refused.
+    """
 
     __module__ = "hotpool.sqlalchemy"
     _sqla_logger_namespace = "sqlalchemy.pool.impl.HotPool"
@@ -204,7 +241,7 @@ class HotPool(_Base[Pool[Record]]):
 
 
 class AsyncHotPool(_Base[AsyncPool[Record]]):
-    """The `poolclass` for `create_async_engine`, with the arguments of HotPool."""
+    """The `poolclass` for `create_async_engine`, with the arguments of `HotPool`."""
 
     __module__ = "hotpool.sqlalchemy"
     _sqla_logger_namespace = "sqlalchemy.pool.impl.AsyncHotPool"

@@ -1,8 +1,8 @@
 """The threads of a WorkerPool, and how tasks reach them.
 
-A task joins the backlog, and then a worker is borrowed for it if one can be had. A worker runs
-tasks until the backlog is empty, gives itself back, and then looks at the backlog once more. Each
-side writes before it reads, so one of the two always sees a task that would be stranded.
+A task joins the backlog, which is the queue of tasks, and then a worker is borrowed for it if one
+can be had. A worker runs tasks until the backlog is empty, gives itself back, and then looks at the
+backlog once more. Each side writes before it reads, so a task is never missed by both.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from types import CoroutineType
 from typing import Any, TypeAlias
 
 from hotpool._config.options import PoolConfig
+from hotpool._cpython import call_before_joining_threads
 from hotpool._errors import PoolClosed, PoolExhausted
 from hotpool._observe.redaction import format_error
 from hotpool._observe.reports import NotAwaited, logger
@@ -31,7 +32,7 @@ from hotpool._pools.threaded import Pool
 from hotpool._process.fork import after_fork
 from hotpool._process.helper_thread import call_on_helper_thread
 from hotpool._process.weak_registry import WeakRegistry
-from hotpool._workers.admission import Admission
+from hotpool._workers.task_limit import TaskLimit
 from hotpool.pool_core import BlockingDeque, own_fast_methods
 
 Task: TypeAlias = tuple[Future[Any] | None, Callable[..., Any], tuple[Any, ...], dict[str, Any]]
@@ -39,25 +40,16 @@ Task: TypeAlias = tuple[Future[Any] | None, Callable[..., Any], tuple[Any, ...],
 _BROKEN = "A thread initializer failed, the thread pool is not usable anymore"
 _SLOT_POLL = 1e-4
 _wake = methodcaller("wake")
-_dismiss = methodcaller("dismiss")
+_stop = methodcaller("stop")
 
 
-class Tally:
+class TaskCounts:
     """Counts that one worker at a time writes, and so without a lock."""
 
     __slots__ = ("completed", "failed")
 
     def __init__(self) -> None:
         self.completed = self.failed = 0
-
-
-def _channel() -> tuple[Callable[[bool], None], Callable[[], bool]]:
-    """The two ends of the quickest way to put one thread to sleep."""
-    calls: BlockingDeque[bool] = BlockingDeque()
-    if calls._keep_to_futex():
-        return calls.append, calls.popleft
-    simple: queue.SimpleQueue[bool] = queue.SimpleQueue()  # looked up now, as gevent patches it
-    return simple.put, simple.get
 
 
 class Worker(threading.Thread):
@@ -67,9 +59,10 @@ class Worker(threading.Thread):
         # An empty context, so that tasks do not see whichever request started the thread.
         run = contextvars.Context().run
         super().__init__(target=run, args=(work, self), name=name, daemon=False)
-        call, self.await_loan = _channel()
-        self.wake = partial(call, True)
-        self.dismiss = partial(call, False)
+        signals: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self.wait_for_loan = signals.get  # false once the worker is to stop
+        self.wake = partial(signals.put, True)
+        self.stop = partial(signals.put, False)
 
 
 @own_fast_methods
@@ -79,7 +72,7 @@ class WorkerThreads(Pool[Worker]):
     __slots__ = ()
 
 
-class Crew:
+class WorkerGroup:
     """All that the threads refer to. The WorkerPool is not part of it, so it can be dropped."""
 
     def __init__(
@@ -87,49 +80,49 @@ class Crew:
         name: str,
         config: PoolConfig,
         initialize: Callable[[], object] | None,
-        admission: Admission | None,
+        task_limit: TaskLimit | None,
     ) -> None:
-        self.pool = WorkerThreads(self._hire, destroy=_dismiss, name=name, config=config)
+        self.pool = WorkerThreads(self._create_worker, destroy=_stop, name=name, config=config)
         self.max_workers = config.max_size or math.inf
         self.backlog: BlockingDeque[Task] = BlockingDeque()
-        self.admission = admission
+        self.task_limit = task_limit
         self._initialize = initialize
         self._broken = False
         self._numbers = itertools.count()
         self._inherited: list[Task] = []
-        self._start_afresh()
-        _crews.add(self)
+        self._reset()
+        _groups.add(self)
         if _exiting:
             self.close()
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         self._workers: WeakRegistry[Worker] = WeakRegistry()
-        self.tallies: list[Tally] = []
-        self._spare_tallies: list[Tally] = []
+        self.task_counts: list[TaskCounts] = []
+        self._spare_counts: list[TaskCounts] = []
 
     # The submitter's side
 
-    def accept(self, task: Task) -> None:
+    def enqueue(self, task: Task) -> None:
         try:
-            if self.admission is not None:
-                self.admission.enter(task)
+            if self.task_limit is not None:
+                self.task_limit.acquire(task)
             self.backlog.append(task)
         except BaseException as error:
-            if self.admission is not None:
-                self.admission.leave(task)
+            if self.task_limit is not None:
+                self.task_limit.release(task)
             if isinstance(error, PoolClosed):
-                raise self._refusal() from None
+                raise self._closed_error() from None
             raise
-        self._recruit()
+        self._dispatch()
 
-    def _refusal(self) -> RuntimeError:
+    def _closed_error(self) -> RuntimeError:
         if self._broken:
             return BrokenThreadPool(_BROKEN)
         when = "interpreter shutdown" if _exiting else "shutdown"
         return RuntimeError(f"cannot schedule new futures after {when}")
 
-    def _recruit(self) -> None:
-        """Set one more worker going, if there is a task for it and the limit allows."""
+    def _dispatch(self) -> None:
+        """Wake one more worker, if there is a task for it and the limit allows."""
         pool = self.pool
         while pool.num_active < self.max_workers and self.backlog:
             try:
@@ -143,31 +136,31 @@ class Crew:
                 if self.backlog:  # so it was closed from outside, as one of `hotpool.pools()`
                     self.close()
                     if not pool.num_active:
-                        self._drop_backlog(self._refusal)
+                        self._drop_backlog(self._closed_error)
             except RuntimeError as error:  # the system is out of threads
                 if not pool.num_active:
                     self._drop_backlog(partial(RuntimeError, *error.args))
                     raise
             return
 
-    def resized(self) -> None:
+    def apply_max_workers(self) -> None:
         """Follow the pool's new limit."""
         limit = None
         while limit != (limit := self.pool.config.max_size or math.inf):  # another may resize too
             self.max_workers = limit
-            if self.admission is not None:
-                self.admission.resize(limit)
+            if self.task_limit is not None:
+                self.task_limit.resize(limit)
         for _ in range(int(min(len(self.backlog), self.max_workers))):
-            self._recruit()
+            self._dispatch()
 
     # The worker's side
 
-    def _hire(self) -> Worker:
+    def _create_worker(self) -> Worker:
         worker = Worker(f"{self.pool.name}_{next(self._numbers)}", self._work)
         try:
             call_on_helper_thread(partial(self._start, worker))
         except BaseException:
-            worker.dismiss()
+            worker.stop()
             raise
         return worker
 
@@ -178,12 +171,12 @@ class Crew:
     def _work(self, worker: Worker) -> None:
         self._run_initializer()
         try:
-            tally = self._spare_tallies.pop()
+            counts = self._spare_counts.pop()
         except IndexError:
-            self.tallies.append(tally := Tally())
-        while worker.await_loan():
-            self._serve(worker, tally)
-        self._spare_tallies.append(tally)
+            self.task_counts.append(counts := TaskCounts())
+        while worker.wait_for_loan():
+            self._run_backlog(worker, counts)
+        self._spare_counts.append(counts)
 
     def _run_initializer(self) -> None:
         try:
@@ -195,12 +188,12 @@ class Crew:
             self._log("the initializer failed", error)
             self._drop_backlog(partial(_broken_by, error))
 
-    def _serve(self, worker: Worker, tally: Tally) -> None:
-        """One loan of a worker."""
+    def _run_backlog(self, worker: Worker, counts: TaskCounts) -> None:
+        """One loan of a worker: run tasks until none is left or the pool has been shrunk."""
         backlog, pool = self.backlog, self.pool
         while backlog:
             try:
-                self._run(backlog.popleft(0), tally)
+                self._run(backlog.popleft(0), counts)
             except BaseException as error:
                 # An Empty or PoolClosed is from the backlog: another worker was quicker.
                 if not isinstance(error, queue.Empty | PoolClosed):
@@ -209,9 +202,9 @@ class Crew:
                 break
         pool.release(worker)
         if backlog or backlog.closed:
-            self._follow_up()
+            self._dispatch_or_close()
 
-    def _run(self, task: Task, tally: Tally) -> None:
+    def _run(self, task: Task, counts: TaskCounts) -> None:
         future, function, args, kwargs = task
         try:
             try:
@@ -222,15 +215,15 @@ class Crew:
                     result.close()
                     raise NotAwaited("a spawned task is never awaited, so it cannot be async")
             finally:
-                # Before the future ends, so that whoever sees it end finds the place free.
-                if self.admission is not None:
-                    self.admission.leave(task)
+                # Before the future ends, so that whoever sees it end can submit another.
+                if self.task_limit is not None:
+                    self.task_limit.release(task)
         except BaseException as error:
-            tally.failed += 1
+            counts.failed += 1
             self._fail(task, error)
             del task, future  # the traceback holds this frame, which would close a cycle
         else:
-            tally.completed += 1
+            counts.completed += 1
             if future is not None:
                 future.set_result(result)
 
@@ -247,14 +240,14 @@ class Crew:
         try:
             extra = {"show_errors": self.pool.config.show_errors}
             logger.error("worker pool %r: %s", self.pool.name, what, exc_info=error, extra=extra)
-        except BaseException as failure:  # a filter's error comes through, and would end the thread
+        except BaseException as failure:  # from a logging filter; it would end the thread
             with suppress(Exception):
                 print(format_error(failure), file=sys.stderr)
 
-    def _follow_up(self) -> None:
+    def _dispatch_or_close(self) -> None:
         """Leave no task without a worker, and no worker once the last task has been taken."""
-        with suppress(RuntimeError):  # the tasks have been told
-            self._recruit()
+        with suppress(RuntimeError):  # out of threads; the queued tasks have been failed
+            self._dispatch()
         self._close_pool_if_done()
 
     # Ending
@@ -262,8 +255,8 @@ class Crew:
     def close(self) -> None:
         """Take no more tasks. It waits for nothing, so a finalizer may call it."""
         self.backlog.close()
-        if self.admission is not None:
-            self.admission.close()
+        if self.task_limit is not None:
+            self.task_limit.close()
         self._close_pool_if_done()
 
     def cancel_backlog(self) -> None:
@@ -274,7 +267,8 @@ class Crew:
         if threading.current_thread() in self._workers.members():
             raise RuntimeError("a task cannot wait for its own pool; use shutdown(wait=False)")
         while not self.pool.closed:
-            self._follow_up()  # Ctrl-C may have stopped a submitter short of borrowing a worker
+            # Ctrl-C may have stopped a submitter before it borrowed a worker.
+            self._dispatch_or_close()
             self._join_workers()
         self.pool.close(None)
         self._join_workers()
@@ -291,8 +285,8 @@ class Crew:
         """Fail the queued tasks or, given no error, cancel them."""
         for task in self.backlog.drain():
             future = task[0]
-            if self.admission is not None:
-                self.admission.leave(task)
+            if self.task_limit is not None:
+                self.task_limit.release(task)
             if future is not None and make_error is None:
                 future.cancel()
             # Also what tells `wait` and `as_completed` of a cancellation.
@@ -300,14 +294,14 @@ class Crew:
                 self._fail(task, make_error())
         self._close_pool_if_done()
 
-    def forked(self) -> None:
+    def reset_after_fork(self) -> None:
         # The parent runs these. They stay referenced, so that no finalizer runs in both.
         self._inherited += self.backlog.drain()
         for worker in self._workers.members():
-            worker.dismiss()  # the one that forked lives on, and so do greenlets
-        self._start_afresh()
-        if self.admission is not None:
-            self.admission.start_afresh()
+            worker.stop()  # the thread that reset_after_fork lives on in the child, as do greenlets
+        self._reset()
+        if self.task_limit is not None:
+            self.task_limit.reset()
 
 
 def _broken_by(cause: BaseException) -> BrokenThreadPool:
@@ -316,25 +310,24 @@ def _broken_by(cause: BaseException) -> BrokenThreadPool:
     return error
 
 
-_crews: WeakRegistry[Crew] = WeakRegistry()
+_groups: WeakRegistry[WorkerGroup] = WeakRegistry()
 _exiting = False
 
 
 def _finish_at_exit() -> None:
     global _exiting
     _exiting = True
-    crews = _crews.members()
-    for crew in crews:
-        crew.close()
-    for crew in crews:
-        crew.join()
+    groups = _groups.members()
+    for group in groups:
+        group.close()
+    for group in groups:
+        group.join()
 
 
-def _forget_parents_work() -> None:
-    for crew in _crews.members():
-        crew.forked()
+def _reset_after_fork() -> None:
+    for group in _groups.members():
+        group.reset_after_fork()
 
 
-# As ThreadPoolExecutor does: `atexit` runs only after the threads have been joined.
-threading._register_atexit(_finish_at_exit)  # type: ignore[attr-defined]
-after_fork(_forget_parents_work)
+call_before_joining_threads(_finish_at_exit)
+after_fork(_reset_after_fork)

@@ -7,8 +7,8 @@ import threading
 from hotpool._errors import PoolExhausted, PoolTimeout
 
 
-class Admission:
-    """Gives each task a place, from its submission until its function returns."""
+class TaskLimit:
+    """Counts each task from its submission until its function returns, and makes others wait."""
 
     def __init__(self, name: str, max_workers: float, max_queued: int, timeout: float | None):
         self._name = name
@@ -16,23 +16,23 @@ class Admission:
         self._max_queued = max_queued
         self._timeout = None if timeout is None else min(timeout, threading.TIMEOUT_MAX)
         self._closed = False
-        self.start_afresh()
+        self.reset()
 
-    def start_afresh(self) -> None:
+    def reset(self) -> None:
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
-        self._places: set[int] = set()  # not a count, so that leaving twice does no harm
+        self._unfinished: set[int] = set()  # not a count, so that a second release is harmless
         self.waiting = 0
         self.refused = 0
 
-    def enter(self, task: object) -> None:
+    def acquire(self, task: object) -> None:
         with self._lock:
-            if not self._may_go_on():
+            if not self._may_proceed():
                 self._wait()
-            self._places.add(id(task))
+            self._unfinished.add(id(task))
 
-    def leave(self, task: object) -> None:
-        self._places.discard(id(task))
+    def release(self, task: object) -> None:
+        self._unfinished.discard(id(task))
         if self.waiting:
             with self._lock:
                 self._changed.notify()
@@ -43,28 +43,28 @@ class Admission:
             self._changed.notify_all()
 
     def close(self) -> None:
-        """Let everyone through, to be turned away by the closed backlog."""
+        """Stop making submitters wait. The closed backlog then refuses their tasks."""
         with self._lock:
             self._closed = True
             self._changed.notify_all()
 
-    def _may_go_on(self) -> bool:
-        return len(self._places) < self._max_workers + self._max_queued or self._closed
+    def _may_proceed(self) -> bool:
+        return len(self._unfinished) < self._max_workers + self._max_queued or self._closed
 
     def _wait(self) -> None:
         self.waiting += 1
         try:
-            if self._changed.wait_for(self._may_go_on, self._timeout):
+            if self._changed.wait_for(self._may_proceed, self._timeout):
                 return
         except BaseException:
-            self._changed.notify()  # this one may have been woken for a place
+            self._changed.notify()  # pass on the wake-up, in case this thread had one
             raise
         finally:
             self.waiting -= 1
         self.refused += 1
         subject = f"worker pool {self._name!r}"
         counts = (
-            f"{len(self._places)} unfinished tasks; "
+            f"{len(self._unfinished)} unfinished tasks; "
             f"max_workers={self._max_workers}, max_queued={self._max_queued}"
         )
         if self._timeout:

@@ -14,12 +14,12 @@ from hotpool.monitor._report import FORMAT
 
 Json: TypeAlias = dict[str, Any]
 
-_PATIENCE = 3.0
-_AT_ONCE = 64  # so that stopped processes are waited for together
+_TIMEOUT = 3.0
+_MAX_THREADS = 64  # so that stopped processes are waited for together
 
 
 @dataclass
-class Survey:
+class PollResult:
     reports: list[Json] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -28,37 +28,39 @@ class Survey:
         return any(report["pools"] for report in self.reports)
 
 
-def take_survey(directory: Path, pids: Collection[int] | None, pattern: str) -> Survey:
+def poll_processes(directory: Path, pids: Collection[int] | None, pattern: str) -> PollResult:
     sockets = []
     if directory.exists():
         _sockets.check_private(directory)
         sockets = [(pid, path) for pid, path in _sockets.find(directory) if not pids or pid in pids]
-    with ThreadPoolExecutor(_AT_ONCE) as threads:
-        answers = [(pid, threads.submit(_ask, pid, path, pattern)) for pid, path in sockets]
-    survey = Survey()
+    with ThreadPoolExecutor(_MAX_THREADS) as threads:
+        answers = [
+            (pid, threads.submit(_fetch_report, pid, path, pattern)) for pid, path in sockets
+        ]
+    result = PollResult()
     for pid, future in answers:
         if isinstance(answer := future.result(), str):
-            survey.notes.append(f"process {pid} {answer}")
+            result.notes.append(f"process {pid} {answer}")
         else:
-            survey.reports.append(answer)
-    if not survey.reports:
-        survey.notes.append(
+            result.reports.append(answer)
+    if not result.reports:
+        result.notes.append(
             f"no process{' with that pid' if pids else ''} answers in {directory}. Call "
             "hotpool.monitor.serve() in the service, and run this as its user and in its container."
         )
-    elif not survey.has_pools:
+    elif not result.has_pools:
         named = "" if pattern == "*" else f" named {pattern!r}"
-        survey.notes.append(f"{len(survey.reports)} serving, but none has an open pool{named}")
-    return survey
+        result.notes.append(f"{len(result.reports)} serving, but none has an open pool{named}")
+    return result
 
 
-def _ask(pid: int, path: Path, pattern: str) -> Json | str:
+def _fetch_report(pid: int, path: Path, pattern: str) -> Json | str:
     """The report, or why there is none."""
     if _sockets.remove_if_stale(pid, path):
         return "has ended; its stale socket was removed"
     try:
         with socket.socket(socket.AF_UNIX) as client:
-            client.settimeout(_PATIENCE)
+            client.settimeout(_TIMEOUT)
             client.connect(str(path))
             with client.makefile("rb") as stream:
                 # Not to the end of the stream, which a child forked just now would keep open.
@@ -70,7 +72,7 @@ def _ask(pid: int, path: Path, pattern: str) -> Json | str:
             for pool in report["pools"]
             if pool["name"] == pattern or fnmatchcase(pool["name"], pattern)
         ]
-    except (TimeoutError, BlockingIOError):  # the second once its backlog is full
+    except (TimeoutError, BlockingIOError):  # the second once its listen queue is full
         return "does not answer: it is stopped, or something is keeping the GIL or gevent's hub"
     except (ConnectionRefusedError, FileNotFoundError):
         return "no longer serves"

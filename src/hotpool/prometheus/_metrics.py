@@ -1,0 +1,102 @@
+"""The metrics, and the values that one pool gives them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from prometheus_client.utils import floatToGoString
+
+from hotpool._observe.labels import KeyLabel, label_key
+from hotpool._observe.stats import BUCKET_BOUNDS, PoolStats, Timing
+from hotpool._pools.base import BasePool
+from hotpool._pools.threaded import Keyed
+
+# A metric's name, a suffix such as "_total", and the values of its labels after `pool`.
+Series: TypeAlias = tuple[str, ...]
+Values: TypeAlias = dict[Series, float]
+
+# From 66 µs to 69 s in steps of four: all 27 of the pool's bounds would be too many series.
+_KEPT = slice(6, None, 2)
+BOUNDS = (*BUCKET_BOUNDS[_KEPT], math.inf)
+BOUND_LABELS = [floatToGoString(bound) for bound in BOUNDS]  # type: ignore[no-untyped-call]
+
+
+@dataclass(frozen=True)
+class Metric:
+    kind: Literal["gauge", "counter", "histogram"]
+    help: str
+    labels: tuple[str, ...] = ("pool",)
+
+
+METRICS = {
+    "hotpool_objects": Metric("gauge", "Objects in each state.", ("pool", "state")),
+    "hotpool_waiting": Metric("gauge", "Borrowers that are waiting."),
+    "hotpool_max_size": Metric("gauge", "The cap on objects."),
+    "hotpool_min_idle": Metric("gauge", "Idle objects to keep ready."),
+    "hotpool_paused": Metric("gauge", "Pools that are paused."),
+    "hotpool_key_objects": Metric("gauge", "Objects of one key.", ("pool", "key", "state")),
+    "hotpool_key_waiting": Metric("gauge", "Borrowers waiting for one key.", ("pool", "key")),
+    "hotpool_borrows": Metric("counter", "Loans begun."),
+    "hotpool_returns": Metric("counter", "Loans ended."),
+    "hotpool_timeouts": Metric("counter", "Borrows that ran out of time."),
+    "hotpool_refusals": Metric("counter", "Borrows that were not allowed to wait."),
+    "hotpool_creates": Metric("counter", "Objects created."),
+    "hotpool_create_failures": Metric("counter", "Calls of create that raised."),
+    "hotpool_destroys": Metric("counter", "Objects destroyed.", ("pool", "reason")),
+    "hotpool_wait_seconds": Metric("histogram", "Waits of borrowers, failed ones included."),
+    "hotpool_hold_seconds": Metric("histogram", "Lengths of loans."),
+    "hotpool_create_seconds": Metric("histogram", "Calls of create that succeeded."),
+}
+
+
+def gauges(
+    pool: BasePool[Any], stats: PoolStats, key_label: KeyLabel | None
+) -> Iterator[tuple[Series, float]]:
+    """The pool's gauges. A series comes more than once if several keys have the same label."""
+    config = pool.config
+    for state in ("idle", "active", "creating", "destroying"):
+        yield ("hotpool_objects", "", state), getattr(stats, state)
+    yield ("hotpool_waiting", ""), stats.waiting
+    yield ("hotpool_max_size", ""), config.max_size or math.inf
+    yield ("hotpool_min_idle", ""), config.min_idle
+    yield ("hotpool_paused", ""), int(pool.paused)
+    if key_label is not None and isinstance(pool, Keyed):
+        for key in pool.keys():  # noqa: SIM118
+            label, of_key = label_key(key, key_label), pool.stats(key)
+            yield ("hotpool_key_objects", "", label, "idle"), of_key.idle
+            yield ("hotpool_key_objects", "", label, "active"), of_key.active
+            yield ("hotpool_key_waiting", "", label), of_key.waiting
+
+
+def counts(stats: PoolStats) -> Values:
+    """The pool's counters and histograms."""
+    return {
+        ("hotpool_borrows", "_total"): stats.borrowed,
+        ("hotpool_returns", "_total"): stats.returned,
+        ("hotpool_timeouts", "_total"): stats.timeouts,
+        ("hotpool_refusals", "_total"): stats.refusals,
+        ("hotpool_creates", "_total"): stats.created,
+        ("hotpool_create_failures", "_total"): stats.create_failures,
+        **{("hotpool_destroys", "_total", why): n for why, n in stats.destroyed_by.items()},
+        **_histogram("hotpool_wait_seconds", stats.wait_time),
+        **_histogram("hotpool_hold_seconds", stats.hold_time),
+        **_histogram("hotpool_create_seconds", stats.create_time),
+    }
+
+
+def _histogram(name: str, timing: Timing) -> Values:
+    buckets = zip(BOUND_LABELS, (*timing.cumulative_counts[:-1][_KEPT], timing.count), strict=True)
+    return {
+        **{(name, "_bucket", bound): count for bound, count in buckets},
+        (name, "_count"): timing.count,
+        (name, "_sum"): timing.total,
+    }
+
+
+def plus(values: Values, more: Values) -> Values:
+    return values | {series: values.get(series, 0.0) + value for series, value in more.items()}
+
+
+def minus(now: Values, before: Values) -> Values:
+    return {series: value - before.get(series, 0.0) for series, value in now.items()}
