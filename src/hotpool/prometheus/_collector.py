@@ -2,14 +2,33 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterator
+from typing import Any
 
 from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from hotpool._observe.labels import KeyLabel, is_default_name
-from hotpool.prometheus._metrics import METRICS, Values, plus
+from hotpool.prometheus._metrics import BOUNDS, METRICS, Counts, Gauges, plus
 from hotpool.prometheus._reader import MAX_CLOSED_NAMES, PoolReader
+
+_BOUND_LABELS = [floatToGoString(bound) for bound in BOUNDS]  # type: ignore[no-untyped-call]
+
+
+def _add_samples(family: Family, label_values: tuple[str, ...], value: Any) -> None:
+    name = family.name
+    labels = dict(zip(METRICS[name].labels, label_values, strict=True))
+    if family.type == "gauge":
+        family.add_sample(name, labels, value)
+    elif family.type == "counter":
+        family.add_sample(f"{name}_total", labels, value[0])
+    else:
+        *buckets, total = value
+        for bound, count in zip(_BOUND_LABELS, buckets, strict=True):
+            family.add_sample(f"{name}_bucket", {**labels, "le": bound}, count)
+        family.add_sample(f"{name}_count", labels, buckets[-1])
+        family.add_sample(f"{name}_sum", dict(labels), total)
 
 
 class PoolCollector(Collector):
@@ -18,25 +37,25 @@ class PoolCollector(Collector):
         self._reader = PoolReader()
         self._reset()
 
-    def describe(self) -> list[Family]:
-        return [Family(name, metric.help, metric.kind) for name, metric in METRICS.items()]
+    def describe(self) -> Iterator[Family]:
+        return (Family(name, metric.help, metric.kind) for name, metric in METRICS.items())
 
-    def collect(self) -> Iterable[Family]:
-        families = {family.name: family for family in self.describe()}
+    def collect(self) -> Iterator[Family]:
         gauges, totals = self._read()
-        for pool, values in (*gauges.items(), *totals.items()):
-            for (name, suffix, *labels), value in values.items():
-                label_names = ("pool", "le") if suffix == "_bucket" else METRICS[name].labels
-                labelled = dict(zip(label_names, (pool, *labels), strict=True))
-                families[name].add_sample(name + suffix, labelled, value)
-        return families.values()
+        for family in self.describe():  # one at a time, so that few samples are alive at once
+            by_pool = gauges if family.type == "gauge" else totals
+            for pool, values in by_pool.items():
+                for series, value in values.items():
+                    if series[0] == family.name:
+                        _add_samples(family, (pool, *series[1:]), value)
+            yield family
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
-        self._totals: dict[str, Values] = {}
+        self._totals: dict[str, Counts] = {}
         self._pid = os.getpid()
 
-    def _read(self) -> tuple[dict[str, Values], dict[str, Values]]:
+    def _read(self) -> tuple[dict[str, Gauges], dict[str, Counts]]:
         """By pool name: the gauges, and the totals of the counters and histograms."""
         if self._pid != os.getpid():  # a forked child counts from zero, as its pools do
             self._reset()

@@ -1,25 +1,27 @@
 """The metrics, and the values that one pool gives them."""
 
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Literal, TypeAlias
-
-from prometheus_client.utils import floatToGoString
 
 from hotpool._observe.labels import KeyLabel, label_key
 from hotpool._observe.stats import BUCKET_BOUNDS, PoolStats, Timing
 from hotpool._pools.base import BasePool
 from hotpool._pools.threaded import Keyed
 
-# A metric's name, a suffix such as "_total", and the values of its labels after `pool`.
+# A metric's name and the values of its labels after `pool`.
 Series: TypeAlias = tuple[str, ...]
-Values: TypeAlias = dict[Series, float]
+Gauges: TypeAlias = dict[Series, float]
+# A counter has one number. A histogram has the count up to each bound, and then the sum.
+Counts: TypeAlias = dict[Series, tuple[float, ...]]
 
 # From 66 µs to 69 s in steps of four: all 27 of the pool's bounds would be too many series.
 _KEPT = slice(6, None, 2)
 BOUNDS = (*BUCKET_BOUNDS[_KEPT], math.inf)
-BOUND_LABELS = [floatToGoString(bound) for bound in BOUNDS]  # type: ignore[no-untyped-call]
+_ZEROS = repeat(0.0)
 
 
 @dataclass(frozen=True)
@@ -56,47 +58,42 @@ def gauges(
     """The pool's gauges. A series comes more than once if several keys have the same label."""
     config = pool.config
     for state in ("idle", "active", "creating", "destroying"):
-        yield ("hotpool_objects", "", state), getattr(stats, state)
-    yield ("hotpool_waiting", ""), stats.waiting
-    yield ("hotpool_max_size", ""), config.max_size or math.inf
-    yield ("hotpool_min_idle", ""), config.min_idle
-    yield ("hotpool_paused", ""), int(pool.paused)
+        yield ("hotpool_objects", state), getattr(stats, state)
+    yield ("hotpool_waiting",), stats.waiting
+    yield ("hotpool_max_size",), config.max_size or math.inf
+    yield ("hotpool_min_idle",), config.min_idle
+    yield ("hotpool_paused",), int(pool.paused)
     if key_label is not None and isinstance(pool, Keyed):
         for key in pool.keys():  # noqa: SIM118
             label, of_key = label_key(key, key_label), pool.stats(key)
-            yield ("hotpool_key_objects", "", label, "idle"), of_key.idle
-            yield ("hotpool_key_objects", "", label, "active"), of_key.active
-            yield ("hotpool_key_waiting", "", label), of_key.waiting
+            yield ("hotpool_key_objects", label, "idle"), of_key.idle
+            yield ("hotpool_key_objects", label, "active"), of_key.active
+            yield ("hotpool_key_waiting", label), of_key.waiting
 
 
-def counts(stats: PoolStats) -> Values:
+def counts(stats: PoolStats) -> Counts:
     """The pool's counters and histograms."""
     return {
-        ("hotpool_borrows", "_total"): stats.borrowed,
-        ("hotpool_returns", "_total"): stats.returned,
-        ("hotpool_timeouts", "_total"): stats.timeouts,
-        ("hotpool_refusals", "_total"): stats.refusals,
-        ("hotpool_creates", "_total"): stats.created,
-        ("hotpool_create_failures", "_total"): stats.create_failures,
-        **{("hotpool_destroys", "_total", why): n for why, n in stats.destroyed_by.items()},
-        **_histogram("hotpool_wait_seconds", stats.wait_time),
-        **_histogram("hotpool_hold_seconds", stats.hold_time),
-        **_histogram("hotpool_create_seconds", stats.create_time),
+        ("hotpool_borrows",): (stats.borrowed,),
+        ("hotpool_returns",): (stats.returned,),
+        ("hotpool_timeouts",): (stats.timeouts,),
+        ("hotpool_refusals",): (stats.refusals,),
+        ("hotpool_creates",): (stats.created,),
+        ("hotpool_create_failures",): (stats.create_failures,),
+        **{("hotpool_destroys", reason): (count,) for reason, count in stats.destroyed_by.items()},
+        ("hotpool_wait_seconds",): _histogram(stats.wait_time),
+        ("hotpool_hold_seconds",): _histogram(stats.hold_time),
+        ("hotpool_create_seconds",): _histogram(stats.create_time),
     }
 
 
-def _histogram(name: str, timing: Timing) -> Values:
-    buckets = zip(BOUND_LABELS, (*timing.cumulative_counts[:-1][_KEPT], timing.count), strict=True)
-    return {
-        **{(name, "_bucket", bound): count for bound, count in buckets},
-        (name, "_count"): timing.count,
-        (name, "_sum"): timing.total,
-    }
+def _histogram(timing: Timing) -> tuple[float, ...]:
+    return (*timing.cumulative_counts[:-1][_KEPT], timing.count, timing.total)
 
 
-def plus(values: Values, more: Values) -> Values:
-    return values | {series: values.get(series, 0.0) + value for series, value in more.items()}
+def plus(counts: Counts, more: Counts) -> Counts:
+    return counts | {s: tuple(map(operator.add, more[s], counts.get(s, _ZEROS))) for s in more}
 
 
-def minus(now: Values, before: Values) -> Values:
-    return {series: value - before.get(series, 0.0) for series, value in now.items()}
+def minus(now: Counts, before: Counts) -> Counts:
+    return {s: tuple(map(operator.sub, now[s], before.get(s, _ZEROS))) for s in now}

@@ -12,7 +12,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from hotpool._observe.labels import KeyLabel
 from hotpool._process.fork import after_fork
 from hotpool._process.per_process import PerProcess, sleep
-from hotpool.prometheus._metrics import BOUND_LABELS, BOUNDS, METRICS, Values
+from hotpool.prometheus._metrics import BOUNDS, METRICS, Counts
 from hotpool.prometheus._reader import PoolReader
 
 _INTERVAL = 1.0
@@ -66,7 +66,7 @@ class _Publisher:
             shown = {
                 _gauges[name].labels(pool, *labels): value
                 for pool, values in gauge_values.items()
-                for (name, _, *labels), value in values.items()
+                for (name, *labels), value in values.items()
                 if not last
             }
             # A series cannot be taken out of the files, so one that has gone reads zero.
@@ -75,14 +75,14 @@ class _Publisher:
             self._shown = set(shown)
 
 
-def _increase(pool: str, increases: Values) -> None:
-    for (name, _, *labels), increase in increases.items():
+def _increase(pool: str, increases: Counts) -> None:
+    for (name, *labels), numbers in increases.items():
         if name in _counters:
-            _counters[name].labels(pool, *labels).inc(increase)
-    for name, family in _histograms.items():
-        histogram = family.labels(pool)
-        below = [increases[name, "_bucket", bound] for bound in BOUND_LABELS]
-        amounts = (*map(operator.sub, below, (0, *below)), increases[name, "_sum"])
+            _counters[name].labels(pool, *labels).inc(numbers[0])
+            continue
+        histogram = _histograms[name].labels(pool)
+        *below, total = numbers
+        amounts = (*map(operator.sub, below, (0, *below)), total)
         if any(amounts):
             # The client has no public way to record many observations at once.
             for value, amount in zip((*histogram._buckets, histogram._sum), amounts, strict=True):

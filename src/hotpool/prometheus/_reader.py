@@ -10,10 +10,11 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from hotpool._observe.labels import KeyLabel, is_default_name, label_pool
+from hotpool._observe.stats import PoolStats
 from hotpool._pools.base import BasePool, close_watchers, pools
 from hotpool._process.fork import after_fork
 from hotpool._process.weak_registry import WeakRegistry
-from hotpool.prometheus._metrics import Values, counts, gauges, minus, plus
+from hotpool.prometheus._metrics import Counts, Gauges, counts, gauges, minus, plus
 
 MAX_CLOSED_NAMES = 100  # names that are exported although they have no pool
 _SHORT_LIVED = "(short-lived)"
@@ -28,59 +29,64 @@ class PoolReader:
         _readers.add(self)
 
     def reset(self) -> None:
-        self._note_key = object()  # the key of this reader's note on a pool: its name and stats
+        self._note_key = object()  # the key of this reader's note on a pool: its name and counts
         self._lock = threading.RLock()
         self._counting = False
-        self._to_count: deque[tuple[BasePool[Any], str | None]] = deque()
-        self._increases: dict[str, Values] = {}
+        self._deferred: deque[BasePool[Any]] = deque()
+        self._increases: dict[str, Counts] = {}
         self._unseen_names: set[str] = set()  # of pools that came and went since the last reading
         # Closed pools that still have objects, and so may have more to count.
         self._draining: WeakValueDictionary[int, BasePool[Any]] = WeakValueDictionary()
 
-    def read(self, key_label: KeyLabel | None) -> tuple[dict[str, Values], dict[str, Values]]:
+    def read(self, key_label: KeyLabel | None) -> tuple[dict[str, Gauges], dict[str, Counts]]:
         """By pool name: the gauges, and the increases of the counters and histograms."""
-        gauge_values: dict[str, Values] = defaultdict(dict)
+        gauge_values: dict[str, Gauges] = defaultdict(dict)
         with self._lock:
             draining, self._draining = self._draining, WeakValueDictionary()
         for pool in draining.values():
             self.count(pool)
         for pool in pools():
             name = label_pool(pool.name)
-            self.count(pool, name)
-            if not pool.closed and (self._include_unused or pool._is_started()):
-                _, stats = pool._state.notes[self._note_key]
+            stats = self.count(pool, name)
+            if stats and not pool.closed and (self._include_unused or pool._is_started()):
                 for series, value in gauges(pool, stats, key_label):
                     gauge_values[name][series] = gauge_values[name].get(series, 0.0) + value
         with self._lock:
             increases, self._increases, self._unseen_names = self._increases, {}, set()
         return gauge_values, increases
 
-    def count(self, pool: BasePool[Any], name: str | None = None) -> None:
-        """Add what the pool has done since it was last counted, by default under the same name."""
+    def count(self, pool: BasePool[Any], name: str | None = None) -> PoolStats | None:
+        """Add what the pool has done since it was last counted, by default under the same name.
+
+        Returns the statistics that were read, or None if the count had to be put off.
+        """
         with self._lock:
-            self._to_count.append((pool, name))
-            if self._counting:  # a finalizer has closed a pool in the middle of the loop below
-                return
+            if self._counting:  # a finalizer has closed a pool in the middle of a count
+                self._deferred.append(pool)
+                return None
             try:
                 self._counting = True
-                while self._to_count:
-                    self._count(*self._to_count.popleft())
+                stats = self._count(pool, name)
+                while self._deferred:
+                    self._count(self._deferred.popleft(), None)
+                return stats
             finally:
                 self._counting = False
 
-    def _count(self, pool: BasePool[Any], name: str | None) -> None:
+    def _count(self, pool: BasePool[Any], name: str | None) -> PoolStats:
         # The note is on the pool, since weak references die before the finalizer that closes it.
         notes = pool._state.notes
-        last_name, before = notes.get(self._note_key, (None, None))
+        last_name, before = notes.get(self._note_key, (None, {}))
         name = name or last_name or self._name_for_unseen(pool)
         stats = pool.stats()
-        notes[self._note_key] = name, stats
-        increase = minus(counts(stats), counts(before) if before else {})
-        self._increases[name] = plus(self._increases.get(name, {}), increase)
+        now = counts(stats)
+        notes[self._note_key] = name, now
+        self._increases[name] = plus(self._increases.get(name, {}), minus(now, before))
         if pool.closed and stats.idle + stats.active + stats.creating + stats.destroying:
             self._draining[id(pool)] = pool
         else:
             self._draining.pop(id(pool), None)
+        return stats
 
     def _name_for_unseen(self, pool: BasePool[Any]) -> str:
         """A pool for each request must not mean a new set of series for each."""
