@@ -24,7 +24,6 @@ from hotpool._pools.asynchronous import AsyncPool
 from hotpool._pools.threaded import Pool
 from hotpool.pool_core import own_fast_methods
 from hotpool.sqlalchemy import _fork
-from hotpool.sqlalchemy._eager import await_eagerly
 from hotpool.sqlalchemy._options import read_options, refuse_guard
 
 Core = TypeVar("Core", Pool[Record], AsyncPool[Record])
@@ -259,7 +258,7 @@ class AsyncHotPool(_Base[AsyncPool[Record]]):
         return AsyncRecordPool(create, destroy=destroy, **options)
 
     def _do_get(self) -> Record:
-        return await_eagerly(self.core.borrow())
+        return await_only(self.core.borrow())
 
     def _do_return_conn(self, record: Record) -> None:
         # The garbage collector calls this too, on any thread, so it must never await.
