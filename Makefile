@@ -20,7 +20,7 @@ HAS_MYSQL_LIBRARY := $(shell pkg-config --exists libmariadb 2>/dev/null && echo 
 NEIGHBOURS := $(DONE)/group-neighbours $(if $(HAS_MYSQL_LIBRARY),$(DONE)/group-mysqlclient)
 TEST_TOOLS := $(DONE)/group-test $(GIL_ONLY)
 
-.PHONY: build demo test test-sqlalchemy-2.0 lint soak sanitize bench bench-page clean
+.PHONY: build demo test test-sqlalchemy-2.0 lint docs soak sanitize bench bench-page clean
 .PHONY: say-what-is-left-out
 .NOTPARALLEL:
 
@@ -41,8 +41,13 @@ lint: build $(DONE)/group-lint
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	PATH="$(abspath $(VENV))/bin:$$PATH" cython-lint $(filter %.pyx %.pxi %.pxd,$(CORE))
+	$(PY) tools/check_core.py
+	$(VENV)/bin/lint-imports --no-cache
 	$(PY) -m mypy
 	$(PY) -m mypy.stubtest --mypy-config-file pyproject.toml hotpool.pool_core
+
+docs: $(DONE)/group-docs
+	PATH="$(abspath $(VENV))/bin:$$PATH" NO_MKDOCS_2_WARNING=1 $(PY) -m mkdocs build --strict
 
 soak: build $(TEST_TOOLS)
 	$(PY) tests/soak.py $(SOAK)
@@ -57,7 +62,7 @@ RUNTIMES = $(foreach lib,libasan.so libstdc++.so.6,$(shell gcc -print-file-name=
 # CPython never frees everything, hence no leak check; pytest's own capture would eat a report.
 sanitize: build $(TEST_TOOLS)
 	mkdir -p $(SANITIZED)
-	CC=gcc CFLAGS="-O1 -g -fno-omit-frame-pointer $(SANITIZERS)" LDFLAGS="$(SANITIZERS)" \
+	CC=gcc CFLAGS="-O1 -g -DHOTPOOL_CHECKS -fno-omit-frame-pointer $(SANITIZERS)" LDFLAGS="$(SANITIZERS)" \
 	    $(PY) setup.py --quiet build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
 	PYTHONPATH="$(CURDIR)/$(SANITIZED)/lib" PYTHONMALLOC=malloc LD_PRELOAD="$(RUNTIMES)" \
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \

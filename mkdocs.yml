@@ -40,6 +40,7 @@ plugins:
         python:
           paths: [src]
           options:
+            unwrap_annotated: true
             # The compiled core is read from pool_core.pyi, so the site needs no build of it.
             allow_inspection: false
             docstring_style: google

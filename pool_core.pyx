@@ -3,57 +3,75 @@
 # cython: cdivision=True, wraparound=False, autotestdict=False
 """The compiled core of hotpool. docs/design.md explains how the parts fit."""
 
-# Building blocks
-include "src/core/platform.pxi"
-include "src/core/links.pxi"
-include "src/core/table.pxi"
-include "src/core/heap.pxi"
-include "src/core/timing.pxi"
-include "src/core/room.pxi"
-include "src/core/custody.pxi"
-include "src/core/line.pxi"
-include "src/core/forks.pxi"
-include "src/core/background.pxi"
+# A file may use only what stands above it here. `make lint` checks that.
 
-# The ledger: the only state machine, in plain C under one lock
+# Building blocks, which know nothing of pools
+include "src/core/base/platform.pxi"
+include "src/core/base/cpython.pxi"
+include "src/core/base/values.pxi"
+include "src/core/base/links.pxi"
+include "src/core/base/table.pxi"
+include "src/core/base/heap.pxi"
+include "src/core/base/clock.pxi"
+include "src/core/base/timing.pxi"
+include "src/core/base/forks.pxi"
+include "src/core/base/fork_gate.pxi"
+include "src/core/base/wait_queue.pxi"
+include "src/core/base/gc_owner.pxi"
+
+# The ledger: the only state machine, in plain C under one lock. First its parts,
 include "src/core/ledger/records.pxi"
 include "src/core/ledger/slots.pxi"
+include "src/core/ledger/limits.pxi"
+include "src/core/ledger/queue.pxi"
 include "src/core/ledger/dispatch.pxi"
-include "src/core/ledger/requests.pxi"
-include "src/core/ledger/loans.pxi"
-include "src/core/ledger/claims.pxi"
-include "src/core/ledger/refill.pxi"
-include "src/core/ledger/upkeep.pxi"
+include "src/core/ledger/lock.pxi"
+# and then the transitions, which take the lock
 include "src/core/ledger/keys.pxi"
+include "src/core/ledger/loans.pxi"
+include "src/core/ledger/requests.pxi"
+include "src/core/ledger/reservations.pxi"
+include "src/core/ledger/refill.pxi"
+include "src/core/ledger/readings.pxi"
+include "src/core/ledger/maintenance.pxi"
 include "src/core/ledger/controls.pxi"
 
-# The runtimes: the only part written twice
+# The runtimes: sleeping, waking and spawning, once for threads and once for asyncio
 include "src/core/runtime/interface.pxi"
 include "src/core/runtime/threads.pxi"
 include "src/core/runtime/task_parker.pxi"
 include "src/core/runtime/asyncio.pxi"
 
+# What a flow knows of its pool
+include "src/core/context/upcalls.pxi"
+include "src/core/context/state.pxi"
+include "src/core/context/settings.pxi"
+include "src/core/context/events.pxi"
+include "src/core/context/sites.pxi"
+include "src/core/context/snapshots.pxi"
+include "src/core/context/guard.pxi"
+include "src/core/context/registry.pxi"
+
 # The flows: the only lifecycle, which runs hooks between transitions
 include "src/core/flows/hooks.pxi"
-include "src/core/flows/errand.pxi"
-include "src/core/flows/discard.pxi"
+include "src/core/flows/operation.pxi"
+include "src/core/flows/destroy.pxi"
+include "src/core/flows/release.pxi"
 include "src/core/flows/create.pxi"
-include "src/core/flows/lend.pxi"
-include "src/core/flows/borrow.pxi"
-include "src/core/flows/give_back.pxi"
-include "src/core/flows/clear.pxi"
+include "src/core/flows/check.pxi"
+include "src/core/flows/fill.pxi"
 include "src/core/flows/sweep.pxi"
+include "src/core/flows/clear.pxi"
+include "src/core/flows/acquire.pxi"
 
 # What Python sees
-include "src/core/api/settings.pxi"
-include "src/core/api/events.pxi"
-include "src/core/api/sites.pxi"
-include "src/core/api/snapshots.pxi"
-include "src/core/api/fork.pxi"
+include "src/core/api/lease_state.pxi"
+include "src/core/api/borrowing.pxi"
+include "src/core/api/lease.pxi"
 include "src/core/api/pool.pxi"
 include "src/core/api/thread_pools.pxi"
-include "src/core/api/borrowing.pxi"
 include "src/core/api/async_pools.pxi"
-include "src/core/api/lease.pxi"
-include "src/core/api/guard.pxi"
-include "src/core/api/blocking_deque.pxi"
+
+# BlockingDeque, which shares the building blocks and the thread runtime
+include "src/core/deque/records.pxi"
+include "src/core/deque/blocking_deque.pxi"

@@ -6,7 +6,7 @@ from setuptools import Extension, setup
 core = Extension(
     "hotpool.pool_core",
     ["pool_core.pyx"],
-    include_dirs=["src/core"],
+    include_dirs=["src/core/base"],
     depends=sorted(glob("src/core/**/*.*", recursive=True)),
 )
 

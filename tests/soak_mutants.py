@@ -15,13 +15,13 @@ ROOT = Path(__file__).resolve().parent.parent
 # name: (file under src/core, sound text, broken text)
 MUTANTS = {
     "lost-wake-up": (
-        "ledger/slots.pxi",
-        "    count(bucket, SIZE, -1)\n    settle(bucket)\n",
-        "    count(bucket, SIZE, -1)\n",
+        "ledger/dispatch.pxi",
+        "    count(subpool, NUM_PLACES, -1)\n    on_capacity_change(subpool)\n",
+        "    count(subpool, NUM_PLACES, -1)\n",
     ),
     "grant-kept-by-a-cancelled-waiter": (
         "ledger/requests.pxi",
-        "            shelve(slot.bucket, slot, ledger.settings.lifo)\n",
+        "        add_idle(slot.subpool, slot, ledger.settings.lifo)\n",
         "",
     ),
     "lent-while-under-test": (
@@ -30,11 +30,11 @@ MUTANTS = {
         "if slot.state == IDLE or slot.state == TESTING:",
     ),
     "one-over-the-cap": (
-        "ledger/dispatch.pxi",
-        "- shared < bucket.limits.max_size",
-        "- shared <= bucket.limits.max_size",
+        "ledger/limits.pxi",
+        "< subpool.limits.max_size",
+        "<= subpool.limits.max_size",
     ),
-    "leaked-reference": ("ledger/claims.pxi", "Py_XDECREF(obj)", "pass"),
+    "leaked-reference": ("ledger/reservations.pxi", "Py_XDECREF(obj)", "pass"),
 }
 
 

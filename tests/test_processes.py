@@ -105,10 +105,10 @@ def sent(build):
 
 
 @pytest.fixture(autouse=True)
-def no_guests_left():
+def no_received_left():
     yield
-    while pickling._guests:
-        pool, _ = pickling._guests.popitem()[1]
+    while pickling._received:
+        pool, _ = pickling._received.popitem()[1]
         if isinstance(pool, Pool | KeyedPool):
             pool.close()
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import _thread
 import functools
+import sys
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -78,3 +79,17 @@ class _OneShotCondition(_thread.RLock):  # type: ignore[misc]
     def notify_all(self) -> None:
         for waiter in self.waiters:
             waiter.release()
+
+
+def running_loop_probe(loop: object) -> tuple[Callable[[], object], object]:
+    """The quickest call that tells a task on the loop's thread that it runs; and its answer.
+
+    Private: asyncio's table of current tasks, on 3.11. There, asking for the running loop is a
+    system call, which takes longer than the rest of a borrow.
+    """
+    import asyncio
+
+    if sys.version_info < (3, 12):
+        loops_in_a_task = asyncio.tasks._current_tasks  # type: ignore[attr-defined]
+        return functools.partial(loops_in_a_task.__contains__, loop), True
+    return asyncio._get_running_loop, loop

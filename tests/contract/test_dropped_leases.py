@@ -1,6 +1,7 @@
 """The object of a dropped lease is destroyed once nothing else refers to it, and no sooner."""
 
 import gc
+import sqlite3
 
 import pytest
 from support import kinds, until
@@ -75,3 +76,20 @@ def test_an_error_in_its_destroy_is_logged(pool, caplog):
     pool.factory.fail("destroy")
     until(lambda: gc.collect() < 0 or (pool.close() and "destroy raised" in caplog.text))
     assert pool.factory.destroyed == [1]
+
+
+@kinds("plain")
+def test_one_in_a_cycle_that_takes_no_weak_reference_is_destroyed_too(make):
+    destroyed = []
+    pool = make(
+        create=lambda: sqlite3.connect(":memory:", check_same_thread=False),
+        destroy=lambda conn: destroyed.append(conn.close()),
+    )
+    lease = pool.raw.lease()
+    conn = lease.acquire()
+    del lease
+    gc.collect()
+    pool.close()
+    assert destroyed == []
+    del conn
+    until(lambda: gc.collect() < 0 or (pool.close() and destroyed == [None]))

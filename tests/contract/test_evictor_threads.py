@@ -7,7 +7,7 @@ import pytest
 from support import Recorder, kinds, run_python, until
 
 from hotpool import KeyedPool, Pool, SoftPool
-from hotpool._maintenance.threads import Evictor
+from hotpool._maintenance.threads import ThreadScheduler
 
 
 @pytest.mark.parametrize("cls", [Pool, KeyedPool, SoftPool])
@@ -55,7 +55,7 @@ def test_a_thousand_quiet_pools_share_two_threads_that_end_with_them():
 
 
 def test_a_cancelled_timer_does_not_keep_the_evictor():
-    evictor, fired = Evictor(), []
+    evictor, fired = ThreadScheduler(), []
     distant = evictor.call_later(3600, lambda: fired.append("distant"))
     for _ in range(2):
         evictor.call_later(0, lambda: fired.append("due"))

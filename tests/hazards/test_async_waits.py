@@ -1,4 +1,4 @@
-"""A waiting borrow that is dropped, driven by hand, or followed by another on the same parker."""
+"""A waiting borrow that is dropped, driven by hand, or followed by another."""
 
 import asyncio
 import contextvars
@@ -138,8 +138,8 @@ def test_a_late_wake_for_one_wait_does_not_end_the_next():
             await pool.release(obj)
             await first
             second = await start_waiting(pool, pool.borrow())
-            assert second._fut_waiter is parker
-            parker.ring()
+            parker.wake_here()
+            second._fut_waiter.wake_here()
             for _ in range(5):
                 await asyncio.sleep(0)
             assert not second.done()

@@ -34,7 +34,7 @@ def test_the_next_waiter_gets_what_a_cancelled_one_was_given(make, order, by_tok
 
 
 def test_a_hung_validate_and_a_failing_destroy_do_not_hide_a_timeout(make, caplog):
-    pool = make(max_size=1)
+    pool = make(max_size=1, timeout=0.2)
     pool.add()
     pool.factory.block("validate")
     destroy = pool.factory.block("destroy")
@@ -45,13 +45,13 @@ def test_a_hung_validate_and_a_failing_destroy_do_not_hide_a_timeout(make, caplo
             async with asyncio.timeout(0.02), pool.raw.lease(*pool.key_args()):
                 pytest.fail("an unchecked object was lent")
         assert type(caught.value) is TimeoutError
-        assert pool.stats().destroying == 1
+        await eventually(lambda: pool.stats().destroying == 1)  # once the check's own time is up
         destroy.open()
         await quiet(pool)
 
     pool.call(scenario)
     assert pool.factory.destroyed == [1]
-    assert [message.endswith("Boom") for message in caplog.messages] == [True]
+    assert [message.endswith("Boom") for message in caplog.messages] == [False, True]
 
 
 @pytest.mark.parametrize("hook", ["create", "activate", "validate"])

@@ -21,7 +21,7 @@ def test_no_slot_is_lost(kind, style):
 
 
 @pytest.mark.parametrize("leased", [False, True])
-def test_an_interrupt_in_an_errand_after_the_hand_out_ends_the_loan(leased):
+def test_an_interrupt_in_deferred_work_after_the_hand_out_ends_the_loan(leased):
     interrupts = []
 
     class Interrupted(Pool):
@@ -29,14 +29,14 @@ def test_an_interrupt_in_an_errand_after_the_hand_out_ends_the_loan(leased):
             if interrupts:
                 raise interrupts.pop()
 
-    def leave_an_errand(event):
-        pool.remove_listener(leave_an_errand)
+    def leave_deferred_work(event):
+        pool.remove_listener(leave_deferred_work)
         interrupts.extend([KeyboardInterrupt(), KeyboardInterrupt()])
         with pytest.raises(KeyboardInterrupt):
             pool.resume()  # asks for a refill
 
     with Interrupted(object, min_idle=1) as pool:
-        pool.add_listener(leave_an_errand)
+        pool.add_listener(leave_deferred_work)
         lease = pool.lease(cancel=CancelToken())  # a token rules out the short path
         with pytest.raises(KeyboardInterrupt):
             lease.acquire() if leased else pool.borrow(cancel=CancelToken())

@@ -62,7 +62,7 @@ def test_a_loop_may_end_at_any_turn(make, delay, caplog):
 
 
 def test_a_hung_destroy_holds_up_the_end_of_a_loop_only_for_its_grace(make, monkeypatch):
-    monkeypatch.setattr("hotpool._asyncio.loop_owner._EXIT_GRACE", 0.05)
+    monkeypatch.setattr("hotpool._asyncio.tasks.EXIT_GRACE", 0.05)
     pool = make(max_size=1)
     pool.factory.block("destroy")
     began = time.monotonic()

@@ -1,5 +1,11 @@
 # The entry points of the pools for threads.
 
+cdef inline object borrow_bare(PoolState pool, object key, object timeout, object cancel):
+    cdef Terms terms = Terms(read_timeout(timeout), False)
+    cdef Loan loan
+    return acquire(pool, key, &terms, cancel, &loan)
+
+
 @cython.no_gc_clear
 cdef class ThreadCore(PoolCore):
     """The methods that plain and keyed threaded pools share."""
@@ -14,18 +20,16 @@ cdef class ThreadCore(PoolCore):
 
     def retire_all(self):
         """Destroy the idle objects now, and all that are lent or being made when they return."""
-        drive(self._retire())
+        drive(retire_all(self))
 
     def evict(self):
         """Run one whole maintenance pass now."""
-        drive(_evict(self))
+        drive(evict(self))
 
     def close(self, timeout=0.0):
-        """Refuse borrowers and destroy the objects, the lent ones as they come back.
-
-        Waits up to `timeout` seconds for loans, and returns True if none is left.
-        """
-        return drive(closing(self, timeout))
+        """Refuse borrowers and destroy the objects, the lent ones as they come back."""
+        check_initialised(self)
+        return drive(close_pool(self, read_duration(timeout)))
 
 
 @cython.no_gc_clear
@@ -35,27 +39,24 @@ cdef class PlainThreadCore(ThreadCore):
     cdef void* own_layout
 
     def borrow(self, timeout=..., *, cancel=None):
-        """Take an object, to be given back with `release`.
-
-        `timeout` is the pool's if left out; None waits for ever; 0 never waits for a borrower.
-        """
-        return borrow_blocking(self, None, read_timeout(timeout), cancel, None)
+        """Take an object, to be given back with `release`."""
+        return borrow_bare(self, None, timeout, cancel)
 
     def lease(self, timeout=..., *, cancel=None):
         """A one-shot Lease: `with pool.lease() as obj` borrows, and gives back at the end."""
-        return lease_from(Lease, self, None, timeout, cancel)
+        return new_lease(Lease, self, None, timeout, cancel)
 
     def add(self, n=1):
         """Create up to `n` idle objects now, within the limits, and return how many."""
-        return drive(filling(self, None, n))
+        return end_fill(drive(start_fill(self, None, n)))
 
     def prepare(self):
         """Create idle objects now, up to `min_idle`."""
-        drive(filling(self, None, NO_OBJECT))
+        end_fill(drive(start_fill(self, None, NO_OBJECT)))
 
     def clear(self):
         """Destroy the idle objects."""
-        drive(clearing(self, NO_OBJECT, CLEARED))
+        drive(clear_idle(self, NO_OBJECT, CLEARED))
 
 
 @cython.no_gc_clear
@@ -66,20 +67,20 @@ cdef class KeyedThreadCore(ThreadCore):
 
     def borrow(self, key, timeout=..., *, cancel=None):
         """Take an object for `key`, to be given back with `release`."""
-        return borrow_blocking(self, key, read_timeout(timeout), cancel, None)
+        return borrow_bare(self, key, timeout, cancel)
 
     def lease(self, key, timeout=..., *, cancel=None):
         """A one-shot Lease on an object for `key`, for use in a `with` statement."""
-        return lease_from(Lease, self, key, timeout, cancel)
+        return new_lease(Lease, self, key, timeout, cancel)
 
     def add(self, key, n=1):
         """Create up to `n` idle objects for `key` now, within the limits, and return how many."""
-        return drive(filling(self, key, n))
+        return end_fill(drive(start_fill(self, key, n)))
 
     def prepare(self, key):
         """Fill `key` to `min_idle_per_key`, and keep it there until `clear(key)`."""
-        drive(filling(self, key, NO_OBJECT))
+        end_fill(drive(start_fill(self, key, NO_OBJECT)))
 
     def clear(self, key=...):
         """Destroy the idle objects of one key, which is then no longer kept warm, or of all."""
-        drive(clearing(self, NO_OBJECT if key is Ellipsis else key, CLEARED))
+        drive(clear_idle(self, NO_OBJECT if key is Ellipsis else key, CLEARED))

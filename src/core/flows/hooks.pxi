@@ -1,92 +1,82 @@
-# Calling the user's hooks, and the work that transitions leave for after the lock.
+# Calling the hooks between create and destroy: activate, validate and passivate.
+#
+# These functions return an outcome and do not raise, so that every caller deals with its slot in
+# the same way. An outcome is None if all passed, REJECTED, an exception, or a hook's awaitable.
 
 cdef object REJECTED = object()  # a validate hook returned something falsy
 
 cdef enum:
     VALIDATIONS = VALIDATE_NEW | VALIDATE_BORROWED | VALIDATE_RETURNED | VALIDATE_IDLE
 
+cdef object hook_deadline = _contextvars.ContextVar("hotpool.hook_deadline", default=None)
 
-cdef inline int after_transition(PoolCore pool, Ledger* ledger) except -1:
-    if unlikely(ledger.room.has_errands):
-        run_errands(pool, ledger)
+
+def time_left():
+    """Inside `create`, the seconds left of the borrower's deadline; None if there is none."""
+    deadline = hook_deadline.get()
+    return None if deadline is None else max(seconds_until(deadline), 0.001)
+
+
+cdef object publish_deadline(int64_t deadline):
+    """Set what `time_left` goes by. Returns the token that takes it back."""
+    return hook_deadline.set(deadline if 0 < deadline < UNLIMITED else None)
+
+
+cdef int64_t deadline_for(Ledger* ledger, int64_t timeout, int64_t start) noexcept:
+    """With `timeout=0` a borrower waits for no one, but its own hooks get the pool's time."""
+    if timeout <= 0:
+        timeout = ledger.settings.timeout or UNLIMITED
+    return min(start + timeout, UNLIMITED)
+
+
+cdef inline str hook_name(int hook):
+    return "activate" if hook == ACTIVATE else "passivate" if hook == PASSIVATE else "validate"
+
+
+cdef object with_cause(object cause, object error):
+    if isinstance(cause, BaseException):
+        error.__cause__ = cause
+    return error
+
+
+cdef object validation_failed(PoolState pool, int64_t attempts, int hook, object failure):
+    return with_cause(failure, _reports.validation_failed(pool, attempts, hook_name(hook)))
+
+
+cdef inline bint is_pending(object outcome) except -1:
+    return outcome is not None and is_awaitable(outcome) and not isinstance(outcome, BaseException)
+
+
+cdef inline bint is_interruption(object outcome) except -1:
+    return isinstance(outcome, BaseException) and not isinstance(outcome, Exception)
+
+
+cdef int close_if_unstarted(object outcome) except -1:
+    """For a hook's coroutine that will never be awaited, which Python would warn of."""
+    if isinstance(outcome, _Coroutine):
+        outcome.close()
     return 0
 
 
-cdef int run_errands(PoolCore pool, Ledger* ledger) except -1:
-    cdef bint refill = False
-    wake_signalled(&ledger.room)
-    release_buckets(take_errands(ledger, &refill))
-    if ledger.closed and not ledger.inherited:
-        pool._stop_maintenance()  # again, since an async pool stays on its loop until it is empty
-    elif refill:
-        try:
-            pool._request_refill()
-        except BaseException:
-            want_refill_again(ledger)
-            raise
-    return 0
-
-
-cdef inline bint is_pending(PoolCore pool, object result, str hook) except -1:
-    """Whether a hook's result is still to be awaited."""
-    if likely(not is_awaitable(result)):
-        return False
-    if not pool.runtime.awaits and isinstance(result, _Coroutine):
-        result.close()
-        raise pool.reports.NotAwaited(
-            f"the {hook} hook of pool {pool.name!r} returned a coroutine, which a threaded "
-            "pool cannot await; use AsyncPool or AsyncKeyedPool"
-        )
-    return pool.runtime.awaits
-
-
-cdef inline str hook_name(int step):
-    return "activate" if step == ACTIVATE else "passivate" if step == PASSIVATE else "validate"
-
-
-cdef object run_hooks(PoolCore pool, Claim* claim):
-    """Run the claim's remaining hooks.
-
-    Returns None if all pass, REJECTED or the exception if one fails, or the awaitable of an
-    async hook. It does not raise, so that every caller settles the slot in the same way.
-    """
-    obj = <object>object_in(claim.slot)
+cdef object run_hooks(PoolState pool, Reservation* reservation):
+    """Run the remaining hooks, up to the first that fails or must be awaited."""
+    cdef int hook
+    obj = <object>object_in(reservation.slot)
     try:
-        while claim.steps and not claim.bucket.ledger.inherited:
-            claim.step = claim.steps & -claim.steps
-            claim.steps ^= claim.step
-            if claim.step == ACTIVATE:
+        after_transition(pool, reservation.subpool.ledger)
+        while (hook := next_hook(reservation)):
+            if hook == ACTIVATE:
                 result = pool.activate(obj)
-            elif claim.step == PASSIVATE:
+            elif hook == PASSIVATE:
                 result = pool.passivate(obj)
             else:
                 result = pool.validate(obj)
-            if is_pending(pool, result, hook_name(claim.step)):
-                return result
-            if claim.step & VALIDATIONS and not result:
+            if must_await(pool, result, hook_name(hook)):
+                awaitable = result
+                if (result := pool.runtime.call_if_quick(awaitable)) is NO_OBJECT:
+                    return awaitable
+            if hook & VALIDATIONS and not result:
                 return REJECTED
     except BaseException as error:
         return error
     return None
-
-
-cdef inline bint is_unfinished(object outcome) except -1:
-    return outcome is not None and is_awaitable(outcome) and not isinstance(outcome, BaseException)
-
-
-cdef inline bint is_interruption(object failure) except -1:
-    return isinstance(failure, BaseException) and not isinstance(failure, Exception)
-
-
-cdef Reason reason_for(object failure, int step) except KEEP:
-    if is_interruption(failure):
-        return INTERRUPTED
-    return <Reason>(<int>FAILED_NEW + top_bit(step))
-
-
-cdef int report_error(PoolCore pool, Bucket* bucket, str source, object error) except -1:
-    """For an error that has no caller to reach."""
-    if isinstance(error, _Escape):
-        error = error.args[0]
-    pool.reports.hook_failed(pool, source, error)
-    return emit(pool, "error", bucket.key, 0, source, error)

@@ -5,107 +5,97 @@ from libc.math cimport ceil
 from weakref import getweakrefcount as _count_weak_references
 
 
-cdef object take_back_sighted(PoolCore pool, Ledger* ledger, Sighted loan_seen, bint unreachable,
-                              Errand heir):
-    """End a loan without its holder. Returns None, or a task to wait for."""
-    cdef Claim claim
+cdef object reclaim(PoolState pool, Ledger* ledger, SlotSnapshot* snapshot, bint unreachable,
+                    Operation requester):
+    """End a loan without its holder. Returns what `joined` takes."""
+    cdef Reservation reservation
     cdef Loan loan
-    obj = loan_seen.obj
-    if not take_loan_back(ledger, <PyObject*>obj, loan_seen.raw.serial, &claim, &loan):
+    obj, info = adopt_snapshot(snapshot)
+    if unreachable and _count_weak_references(obj):
+        return None
+    if not reclaim_loan(ledger, <PyObject*>obj, snapshot.serial, &reservation, &loan):
         return None
     try:
         if not unreachable:
-            pool.taken_back.add(obj)
-        pool.reports.taken_back(pool, loan_seen.info(pool), unreachable)
-        emit(pool, "abandon", <PyObject*>loan_seen.key, loan.duration, None, None)
+            pool._reclaimed.add(obj)
+        _reports.taken_back(pool, info, unreachable)
+        emit(pool, "abandon", info.key, loan.duration, None, None)
     finally:
-        claim.bucket = claim.slot.bucket
-        claim.permit = claim.stocking = False
-        doomed = claim.slot.state == DOOMED
-        task = dispose(pool, &claim, heir) if doomed else check_in(pool, &claim, MOVES_ON)
-    return task
+        if reservation.slot.state == MARKED:
+            rest = destroy(pool, &reservation, requester)
+        else:
+            rest = put_back(pool, &reservation, MOVES_ON)
+    return rest
 
 
-@cython.internal
-@cython.final
-cdef class Sweep(Errand):
-    async def run(self, bint whole):
-        """Look after the loans and, in a whole pass, the idle objects."""
-        cdef Ledger* ledger = self.pool.ledger
-        if ledger.closed:
-            return
-        await self.sweep_loans(whole)
-        if whole:
-            self.pool.taken_back.prune()
-            try:
-                self.attach(&ledger.root)
-                await self.sweep_idle()
-            finally:
-                self.settle_up()
+async def sweep_loans(PoolState pool, bint seek_unreachable):
+    cdef Operation operation = SlotOwner.__new__(SlotOwner, pool)
+    cdef Ledger* ledger = pool.ledger
+    cdef int64_t started = start_pass(ledger, &ledger.lent_cursor)
+    cdef Finding finding = NOTHING_YET
+    cdef SlotSnapshot snapshot
+    while finding != PASS_IS_OVER and not ledger.closed:
+        finding = examine_loans(ledger, started, seek_unreachable, &snapshot)
+        if finding == FOUND_LEAK:
+            info = adopt_snapshot(&snapshot)[1]
+            _reports.leaking(pool, info)
+            emit(pool, "leak", info.key, snapshot.unused, None, None)
+        elif finding in (FOUND_OVERDUE, FOUND_UNREACHABLE):
+            await joined(pool, reclaim(pool, ledger, &snapshot, finding != FOUND_OVERDUE, None))
+        await operation.yield_if_due()
 
-    async def sweep_loans(self, bint seek_unreachable):
-        cdef PoolCore pool = self.pool
-        cdef Ledger* ledger = pool.ledger
-        cdef int64_t started = start_pass(ledger, &ledger.lent_cursor)
-        cdef Finding finding = NOTHING_YET
-        cdef Suspicion suspicion
-        cdef Sighting sighting
-        cdef Sighted seen
-        while finding != FINISHED and not ledger.inherited:
-            finding = examine_loans(ledger, started, seek_unreachable, &suspicion, &sighting)
-            if finding == FOUND:
-                seen = adopt_sighting(&sighting)
-                if suspicion == LEAKING:
-                    pool.reports.leaking(pool, seen.info(pool))
-                    emit(pool, "leak", <PyObject*>seen.key, seen.raw.unused, None, None)
-                elif suspicion == OVERDUE or not _count_weak_references(seen.obj):
-                    await joined(take_back_sighted(pool, ledger, seen, suspicion != OVERDUE, None))
-            await self.breathe()
 
-    async def sweep_idle(self):
-        cdef PoolCore pool = self.pool
-        cdef Claim* claim = self.claim
-        cdef Ledger* ledger = claim.bucket.ledger
-        cdef Sighting sighting
-        cdef Finding finding
-        config = pool.config
-        batch = config.eviction_batch
-        cdef int64_t budget = ledger.root.counts[<int>IDLE_OBJECTS]
-        if batch is not None:
-            budget = min(budget, <int64_t>ceil(budget * batch) if type(batch) is float else batch)
-        cdef bint may_wrap = batch is not None
-        cdef int64_t started = start_pass(ledger, NULL if may_wrap else &ledger.idle_cursor)
-        while budget and not ledger.closed:
-            finding = examine_idle(ledger, started, &budget, claim, &sighting)
-            if finding == FINISHED:
+async def sweep_idle(PoolState pool):
+    cdef Operation operation = SlotOwner.__new__(SlotOwner, pool)
+    cdef Reservation* reservation = operation.reservation
+    cdef Ledger* ledger = pool.ledger
+    cdef SlotSnapshot snapshot
+    cdef Finding finding
+    config = pool.shared["config"]
+    batch = config.eviction_batch
+    cdef int64_t left = read_count(ledger, NUM_IDLE)
+    if batch is not None:
+        left = min(left, <int64_t>ceil(left * batch) if type(batch) is float else batch)
+    cdef bint may_wrap = batch is not None  # a batch goes on from where the last one stopped
+    cdef int64_t started = start_pass(ledger, NULL if may_wrap else &ledger.idle_cursor)
+    pin_for(reservation, ledger, NO_OBJECT, False)
+    try:
+        while left and not ledger.closed:
+            finding = examine_idle(ledger, started, &left, reservation, &snapshot)
+            if finding == PASS_IS_OVER:
                 if not may_wrap:
                     break
                 may_wrap = False
-            elif finding == FOUND:
-                failure = None
-                if claim.slot.state == TESTING:
-                    self.consult_policy(config, adopt_sighting(&sighting))
-                if claim.slot.state == TESTING:
-                    # An async idle check gets the time that a borrower would give it.
-                    failure = await self.finish_hooks(
-                        run_hooks(pool, claim), deadline_for(pool, POOL_TIMEOUT, perf_counter_ns())
-                    )
-                await joined(finish_return(pool, claim, failure))
-            await self.breathe()
-
-    cdef int consult_policy(self, object config, Sighted seen) except -1:
-        after_transition(self.pool, self.claim.bucket.ledger)
-        if config.eviction_policy is None:
-            return 0
-        try:
-            if config.eviction_policy(seen.info(self.pool), seen.raw.idle_peers, config):
-                condemn(self.claim, POLICY, NULL)
-        except Exception as error:
-            report_error(self.pool, self.claim.slot.bucket, "eviction_policy", error)
-        return 0
+            elif finding == FOUND_IDLE:
+                if reservation.slot.state == TESTING:
+                    consult_policy(pool, reservation, config, &snapshot)
+                # An async idle check gets the time that a borrower would give it.
+                await await_return(operation, deadline_for(ledger, 0, perf_counter_ns()))
+            await operation.yield_if_due()
+    finally:
+        operation.clean_up()
 
 
-async def _evict(PoolCore pool):
-    pool.enter()
-    await Sweep.__new__(Sweep, pool).run(True)
-    await Refill.__new__(Refill, pool).run()
+cdef int consult_policy(PoolState pool, Reservation* reservation, object config,
+                        SlotSnapshot* snapshot) except -1:
+    info = adopt_snapshot(snapshot)[1]
+    after_transition(pool, reservation.subpool.ledger)
+    try:
+        policy = config.eviction_policy
+        if policy is not None and policy(info, snapshot.num_idle, config):
+            reject_slot(reservation, POLICY, NULL)
+    except Exception as error:
+        report_error(pool, reservation.slot.subpool, "eviction_policy", error)
+    return 0
+
+
+async def sweep(PoolState pool):
+    await sweep_loans(pool, True)
+    pool._reclaimed.prune()
+    await sweep_idle(pool)
+
+
+async def evict(PoolState pool):
+    enter(pool)
+    await sweep(pool)
+    await refill(pool)

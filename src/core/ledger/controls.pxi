@@ -1,28 +1,19 @@
-# The ledger as a whole: its birth, its switches and its end.
-
-cdef Custody new_ledger():
-    """A closed ledger, so that a pool whose `__init__` never ran can do nothing."""
-    cdef Custody custody = take_custody(sizeof(Ledger), visit_ledger, empty_ledger)
-    cdef Ledger* ledger = <Ledger*>custody.records
-    init_room(&ledger.room)
-    init_bucket(ledger, &ledger.root, &ledger.settings.total)
-    init_lists(ledger)
-    ledger.root.warm = ledger.closed = ledger.gated = True
-    ledger.idle_cursor.state = ledger.lent_cursor.state = CURSOR
-    ledger.clock.random = <uint64_t>perf_counter_ns() ^ <size_t>ledger
-    return custody
-
+# The ledger as a whole: its start, its switches and its end.
 
 cdef void init_lists(Ledger* ledger) noexcept nogil:
+    """No lock: nothing else can reach it."""
     init_table(&ledger.slots, 4)  # objects are aligned
     init_table(&ledger.keys, 0)
-    init_ring(&ledger.root.idle)
+    init_subpool(ledger, &ledger.root, &ledger.settings.total)
     init_ring(&ledger.lent)
-    init_ring(&ledger.needy)
-    ledger.idle_cursor.link.next = ledger.lent_cursor.link.next = ledger.root.needy.next = NULL
+    init_ring(&ledger.to_refill)
+    ledger.idle_cursor.link.next = ledger.lent_cursor.link.next = NULL
+    ledger.root.refill_link.next = NULL
+    ledger.closed = ledger.blocks_short_path = True
 
 
 cdef int visit_ledger(void* records, visitproc visit, void* argument) noexcept:
+    """No lock: the collector has stopped every thread, and none stops inside a transition."""
     cdef Ledger* ledger = <Ledger*>records
     cdef int stop = 0
     cdef Entry* entry = next_entry(&ledger.slots, NULL)
@@ -31,13 +22,13 @@ cdef int visit_ledger(void* records, visitproc visit, void* argument) noexcept:
         entry = next_entry(&ledger.slots, entry)
     entry = next_entry(&ledger.keys, NULL)
     while entry != NULL and not stop:
-        stop = visit(bucket_of(entry).key, argument)
+        stop = visit(subpool_of_entry(entry).key, argument)
         entry = next_entry(&ledger.keys, entry)
     return stop
 
 
 cdef Entry* chain_all(Table* table, Entry* chain) noexcept nogil:
-    """Move every entry to the front of a chain. The table must be set up again afterwards."""
+    """Move every entry to the front of a chain, leaving the table unusable. No lock."""
     cdef Entry* entry = next_entry(table, NULL)
     cdef Entry* following
     while entry != NULL:
@@ -50,35 +41,75 @@ cdef Entry* chain_all(Table* table, Entry* chain) noexcept nogil:
 
 
 cdef void empty_ledger(void* records) noexcept:
-    """Release all that an unreachable ledger holds."""
+    """Release all that it holds. No lock: nothing else can reach it."""
     cdef Ledger* ledger = <Ledger*>records
     cdef Entry* slots = chain_all(&ledger.slots, NULL)
-    cdef Entry* buckets = chain_all(&ledger.keys, ledger.dead_keys)
+    cdef Entry* subpools = chain_all(&ledger.keys, ledger.dead_keys)
     cdef Slot* slot
     ledger.dead_keys = NULL
-    ledger.closed = ledger.gated = True
     init_lists(ledger)
     free_bins(&ledger.root)
+    memset(ledger.root.counts, 0, sizeof(ledger.root.counts))
     while slots != NULL:
-        slot = slot_of(slots)
+        slot = slot_of_entry(slots)
         slots = slots.next
-        release_slot(slot, False)
-    release_buckets(buckets)
+        free_slot(slot, False)
+    free_subpools(subpools)
+
+
+cdef GcOwner new_ledger():
+    """A closed ledger, so that a pool whose `__init__` never ran can do nothing. No lock."""
+    cdef GcOwner owner = allocate_records(sizeof(Ledger), visit_ledger, empty_ledger)
+    cdef Ledger* ledger = <Ledger*>owner.records
+    init_wait_queue(&ledger.waits)
+    init_lists(ledger)
+    ledger.root.keeps_min_idle = True
+    ledger.idle_cursor.state = ledger.lent_cursor.state = CURSOR
+    ledger.clock.random = <uint64_t>perf_counter_ns() ^ <size_t>ledger
+    return owner
+
+
+cdef void open_ledger(Ledger* ledger, bint keyed, bint fixed) noexcept nogil:
+    """No lock: the pool is still being built."""
+    ledger.keyed = keyed
+    ledger.fixed = fixed
+    ledger.closed = False
+
+
+cdef void close_ledger(Ledger* ledger) noexcept nogil:
+    """Takes the lock."""
+    lock(ledger)
+    ledger.closed = ledger.blocks_short_path = True
+    ledger.generation += 1
+    notify_all(&ledger.waits)
+    unlock(ledger)
+
+
+cdef void succeed(Ledger* ledger, Ledger* parents) noexcept nogil:
+    """In a forked child, make a new ledger stand in for the parent's. Takes the lock."""
+    ledger.settings = parents.settings
+    open_ledger(ledger, parents.keyed, parents.fixed)
+    ledger.closed = parents.closed
+    ledger.paused = parents.paused
+    ledger.clock.always_exact = parents.clock.always_exact
+    ledger.forked_from = parents
+    parents.inherited = True
+    parents.refill_wanted = False
+    close_ledger(parents)
 
 
 cdef void reconsider(Ledger* ledger) noexcept nogil:
-    """After a switch or a limit changed, serve whoever can now be served."""
-    ledger.gated = ledger.closed or ledger.paused or not ledger.started
+    """After a switch or a limit changed, serve whoever can now be served. Needs the lock."""
+    ledger.blocks_short_path = ledger.closed or ledger.paused or not ledger.started
     ledger.next_overdue = 0
     ledger.refill_requested = False
     cdef Entry* entry = next_entry(&ledger.keys, NULL)
     while entry != NULL:
-        rank(bucket_of(entry))
-        note_shortage(bucket_of(entry))
+        refile(subpool_of_entry(entry))
+        check_min_idle(subpool_of_entry(entry))
         entry = next_entry(&ledger.keys, entry)
-    settle(&ledger.root)
-    if not is_empty(&ledger.needy):
-        want_refill(ledger)
+    on_capacity_change(&ledger.root)
+    want_refill(ledger)
 
 
 cdef void set_switch(Ledger* ledger, bint* switch, bint on) noexcept nogil:
@@ -89,6 +120,34 @@ cdef void set_switch(Ledger* ledger, bint* switch, bint on) noexcept nogil:
     unlock(ledger)
 
 
+cdef void apply_settings(Ledger* ledger, Settings* settings) noexcept nogil:
+    """Takes the lock."""
+    lock(ledger)
+    ledger.has_shrunk |= (
+        settings.total.max_size < ledger.settings.total.max_size
+        or settings.per_key.max_size < ledger.settings.per_key.max_size
+    )
+    ledger.settings = settings[0]
+    reconsider(ledger)
+    unlock(ledger)
+
+
+cdef void set_exact_timing(Ledger* ledger, bint exact) noexcept nogil:
+    """Listeners are told each duration, so none may be sampled. Takes the lock."""
+    lock(ledger)
+    ledger.clock.always_exact = exact
+    ledger.clock.tick = 0
+    unlock(ledger)
+
+
+cdef void advance_clock(Ledger* ledger, int64_t duration) noexcept nogil:
+    """Takes the lock."""
+    lock(ledger)
+    ledger.clock.skew += duration
+    read_clock(&ledger.clock)
+    unlock(ledger)
+
+
 cdef void retire(Ledger* ledger) noexcept nogil:
     """Put every object that exists or is being made out of date. Takes the lock."""
     lock(ledger)
@@ -96,27 +155,24 @@ cdef void retire(Ledger* ledger) noexcept nogil:
     unlock(ledger)
 
 
-cdef void shut(Ledger* ledger) noexcept nogil:
-    """Takes the lock."""
+cdef bint watch_for_emptiness(Ledger* ledger, Waiter* waiter) noexcept nogil:
+    """Whether a closed ledger is empty; if not, the waiter is told when it is. Takes the lock."""
     lock(ledger)
-    ledger.closed = ledger.gated = True
-    ledger.generation += 1
-    rouse_all(&ledger.room)
-    unlock(ledger)
-
-
-cdef bint await_emptiness(Ledger* ledger, Waiter* waiter, PyObject* parker) noexcept nogil:
-    """Whether a closed ledger is empty; if not, the waiter is roused when it is. Takes the lock."""
-    lock(ledger)
-    waiter.parker = parker
-    enter_room(&ledger.room, waiter)
-    cdef bint empty = ledger.root.counts[<int>SIZE] == 0
+    add_waiter(&ledger.waits, waiter)
+    cdef bint empty = ledger.root.counts[NUM_PLACES] == 0
     unlock(ledger)
     return empty
 
 
-cdef Entry* take_errands(Ledger* ledger, bint* refill) noexcept nogil:
-    """The dead keys to release, and whether to call for a refill. Takes the lock."""
+cdef void stop_watching(Ledger* ledger, Waiter* waiter) noexcept nogil:
+    """Takes the lock."""
+    lock(ledger)
+    remove_waiter(waiter)
+    unlock(ledger)
+
+
+cdef Entry* take_deferred(Ledger* ledger, bint* refill) noexcept nogil:
+    """The dead keys to release, and whether to ask for a refill. Takes the lock."""
     lock(ledger)
     cdef Entry* dead = ledger.dead_keys
     ledger.dead_keys = NULL
@@ -126,8 +182,8 @@ cdef Entry* take_errands(Ledger* ledger, bint* refill) noexcept nogil:
     return dead
 
 
-cdef void want_refill_again(Ledger* ledger) noexcept nogil:
-    """The call for a refill was interrupted. Takes the lock."""
+cdef void defer_refill_again(Ledger* ledger) noexcept nogil:
+    """Asking for a refill was interrupted. Takes the lock."""
     lock(ledger)
-    ledger.refill_wanted = ledger.room.has_errands = True
+    ledger.refill_wanted = ledger.waits.has_deferred = True
     unlock(ledger)

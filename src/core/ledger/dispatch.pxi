@@ -1,128 +1,115 @@
-# Who gets what has come free. Waiters wait for capacity, not only for objects, and every
-# transition that changes either ends in `settle`.
+# Giving out what has come free. Waiters wait for capacity, not only for objects, and every
+# transition that changes either ends in `on_capacity_change`.
 
-cdef enum:
-    # Handing over directly costs a thread switch, so a running borrower may go first for a while.
-    OVERTAKE_NS = 1000000
-
-
-cdef inline void settle(Bucket* bucket) noexcept nogil:
-    cdef Ledger* ledger = bucket.ledger
-    if unlikely(ledger.root.counts[<int>WAITING]):
-        rank(bucket)
-        dispatch(ledger)
-    if unlikely(bucket.counts[<int>IDLE_OBJECTS] < bucket.limits.min_idle):
-        note_shortage(bucket)
+cdef void want_refill(Ledger* ledger) noexcept nogil:
+    """Have the refill started, if it has work and could do it. Needs the lock."""
+    if not (is_empty(&ledger.to_refill) or ledger.refill_requested or ledger.blocks_short_path):
+        if has_capacity(&ledger.root):
+            ledger.refill_requested = ledger.refill_wanted = ledger.waits.has_deferred = True
 
 
-cdef inline bint has_room(Bucket* bucket) noexcept nogil:
-    cdef int64_t shared = bucket.ledger.replacing if bucket.root == NULL else 0
-    return bucket.counts[<int>SIZE] - shared < bucket.limits.max_size
+cdef void check_min_idle(SubPool* subpool) noexcept nogil:
+    """Needs the lock."""
+    if not is_linked(&subpool.refill_link) and is_below_min_idle(subpool) and has_capacity(subpool):
+        link_before(&subpool.ledger.to_refill, &subpool.refill_link)
+        want_refill(subpool.ledger)
 
 
-cdef inline bint may_start_create(Ledger* ledger) noexcept nogil:
-    return ledger.root.counts[<int>CREATING] < ledger.settings.max_creating
+cdef void give_permit(Ledger* ledger, Reservation* reservation) noexcept nogil:
+    """Needs the lock."""
+    reservation.permit = True
+    reservation.hook = 0
+    reservation.generation = ledger.generation
+    count(reservation.subpool, NUM_PLACES, 1)
+    count(reservation.subpool, NUM_CREATING, 1)
 
 
-cdef inline bint can_find_place(Ledger* ledger) noexcept nogil:
-    """Whether a key with room of its own can create now, if need be in another key's place."""
-    return may_start_create(ledger) and (
-        has_room(&ledger.root) or idle_slot(&ledger.root, False) != NULL
-    )
+cdef void end_permit(Reservation* reservation) noexcept nogil:
+    """Its place stays taken, for the caller to fill or free. Needs the lock."""
+    reservation.permit = False
+    count(reservation.subpool, NUM_CREATING, -1)
+    count(reservation.subpool, NUM_FILLING, -reservation.filling)
+    reservation.subpool.ledger.replacing -= reservation.slot != NULL
 
 
-cdef void rank(Bucket* bucket) noexcept nogil:
-    """File the bucket under what its first waiter could be given."""
-    cdef HeapNode** heap = NULL
-    cdef int64_t arrived = 0
-    if not is_empty(&bucket.queue):
-        arrived = (<Request*>bucket.queue.next).arrived
-        if idle_slot(bucket, True) != NULL:
-            heap = &bucket.ledger.ready
-        elif has_room(bucket):
-            heap = &bucket.ledger.wanting
-    if heap != bucket.turn.heap or arrived != bucket.turn.rank:
-        leave_heap(&bucket.turn)
-        if heap != NULL:
-            join_heap(heap, &bucket.turn, arrived)
-
-
-cdef inline Request* next_to_serve(Ledger* ledger) noexcept nogil:
-    """The oldest waiter that could be served now, or NULL."""
-    cdef HeapNode* turn = ledger.ready
-    cdef HeapNode* wanting = ledger.wanting
-    if wanting != NULL and (turn == NULL or wanting.rank < turn.rank) and can_find_place(ledger):
-        turn = wanting
-    if turn == NULL or ledger.paused or ledger.closed:
-        return NULL
-    return <Request*>bucket_of_turn(turn).queue.next
-
-
-cdef inline bint may_be_overtaken(Ledger* ledger, Request* request) noexcept nogil:
-    return not (
-        ledger.settings.fair
-        or request.awake
-        or request.impatient
-        or ledger.clock.now - ledger.clock.skew - request.arrived >= OVERTAKE_NS  # saves a reading
-        or perf_counter_ns() - request.arrived >= OVERTAKE_NS
-    )
-
-
-cdef void give_permit(Ledger* ledger, Claim* claim) noexcept nogil:
-    claim.permit = True
-    claim.generation = ledger.generation
-    count(claim.bucket, SIZE, 1)
-    count(claim.bucket, CREATING, 1)
-
-
-cdef bint grant(Ledger* ledger, Claim* claim) noexcept nogil:
-    """Give the claim an idle object, a permit to create, or a permit and an object to replace."""
-    cdef Slot* slot = idle_slot(claim.bucket, ledger.settings.lifo)
+cdef bint grant(Ledger* ledger, Reservation* reservation) noexcept nogil:
+    """Give an idle object, a permit, or a permit and an object to replace. Needs the lock."""
+    cdef SubPool* subpool = reservation.subpool
+    cdef Slot* slot = find_idle(subpool, ledger.settings.lifo)
     if slot != NULL:
-        unshelve(slot.bucket, slot)
+        remove_idle(subpool, slot)
         slot.state = RESERVED
-        claim.slot = slot
-    elif has_room(claim.bucket) and can_find_place(ledger):
-        if not has_room(&ledger.root):
-            slot = idle_slot(&ledger.root, False)
-            unshelve(slot.bucket, slot)
-            doom(slot, REPLACED, claim)
+        reservation.slot = slot
+    elif has_capacity(subpool) and total_allows_create(ledger):
+        if not has_capacity(&ledger.root):
+            slot = find_idle(&ledger.root, False)
+            remove_idle(slot.subpool, slot)
+            mark_for_destroy(slot, REPLACED, reservation)
             ledger.replacing += 1
-            rank(slot.bucket)
-        give_permit(ledger, claim)
+            refile(slot.subpool)
+        give_permit(ledger, reservation)
     else:
         return False
-    note_shortage(claim.bucket)
+    check_min_idle(subpool)
     return True
 
 
-cdef void enqueue(Request* request, bint retrying) noexcept nogil:
-    """A borrower whose object was turned down gets back its place by arrival."""
-    cdef Bucket* bucket = request.claim.bucket
-    cdef Link* position = bucket.queue.next if retrying else &bucket.queue
-    while position != &bucket.queue and (<Request*>position).arrived <= request.arrived:
-        position = position.next
-    link_before(position, &request.waiter.queued)
-    request.standing = QUEUED
-    count(bucket, WAITING, 1)
-    rank(bucket)
-
-
-cdef void dequeue(Request* request, Standing standing) noexcept nogil:
-    leave_ring(&request.waiter.queued)
-    request.standing = standing
-    count(request.claim.bucket, WAITING, -1)
-    rank(request.claim.bucket)
-
-
 cdef void dispatch(Ledger* ledger) noexcept nogil:
-    """Serve waiters, oldest first. One that may be overtaken is only roused, to come and ask."""
+    """Serve waiters in order. One that may be overtaken is only told to ask. Needs the lock."""
     cdef Request* request = next_to_serve(ledger)
     while request != NULL:
-        if not request.awake:
-            rouse(&ledger.room, &request.waiter)
+        if not request.is_asking:
+            notify(&ledger.waits, &request.waiter)
         if may_be_overtaken(ledger, request):
-            return
-        grant(ledger, &request.claim)
+            return  # as it asks or leaves, it dispatches again for those behind it
+        grant(ledger, &request.reservation)
         dequeue(request, GRANTED)
         request = next_to_serve(ledger)
+
+
+cdef inline void on_capacity_change(SubPool* subpool) noexcept nogil:
+    """Needs the lock."""
+    if unlikely(subpool.ledger.root.counts[NUM_WAITING]):
+        refile(subpool)
+        dispatch(subpool.ledger)
+    if unlikely(subpool.counts[NUM_IDLE] < subpool.limits.min_idle):
+        check_min_idle(subpool)
+
+
+cdef inline void drop_if_unused(SubPool* subpool) noexcept nogil:
+    """A key leaves the table the moment nothing uses it. Needs the lock."""
+    cdef Ledger* ledger = subpool.ledger
+    if subpool.root == NULL or subpool.counts[NUM_PLACES] or subpool.pins or subpool.keeps_min_idle:
+        return
+    remove_entry(&ledger.keys, &subpool.entry)
+    leave_ring(&subpool.refill_link)
+    subpool.entry.next = ledger.dead_keys
+    ledger.dead_keys = &subpool.entry
+    ledger.waits.has_deferred = True
+
+
+cdef void free_place(SubPool* subpool) noexcept nogil:
+    """Needs the lock."""
+    cdef Ledger* ledger = subpool.ledger
+    count(subpool, NUM_PLACES, -1)
+    on_capacity_change(subpool)
+    want_refill(ledger)
+    if ledger.closed and ledger.root.counts[NUM_PLACES] == 0:
+        notify_all(&ledger.waits)  # a `close` that waits for loans
+        ledger.waits.has_deferred = True
+    drop_if_unused(subpool)
+
+
+cdef void mark_idle_for_destroy(Slot* slot, Reason reason, Reservation* reservation) noexcept nogil:
+    """Needs the lock."""
+    remove_idle(slot.subpool, slot)
+    count_as(slot, NUM_IN_MAINTENANCE)
+    mark_for_destroy(slot, reason, reservation)
+    on_capacity_change(slot.subpool)
+
+
+cdef void requeue(Request* request) noexcept nogil:
+    """Put a delegated borrower back in the queue. NULL is allowed. Needs the lock."""
+    if request != NULL and request.state == DELEGATED:
+        enqueue(request)
+        notify(&request.reservation.subpool.ledger.waits, &request.waiter)

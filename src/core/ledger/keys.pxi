@@ -1,121 +1,109 @@
-# The buckets of a keyed pool. Keys are hashed and compared outside the lock, and a bucket
-# leaves the table the moment nothing uses it.
+# Finding the sub-pool of a key. `hash` and `==` are foreign code, so they run outside the lock.
+# A flow pins the sub-pool that it finds, which keeps it from being dropped.
 
-cdef void init_bucket(Ledger* ledger, Bucket* bucket, Limits* limits) noexcept nogil:
-    bucket.ledger = ledger
-    bucket.limits = limits
-    init_ring(&bucket.idle)
-    init_ring(&bucket.queue)
+cdef void init_subpool(Ledger* ledger, SubPool* subpool, Limits* limits) noexcept nogil:
+    """Needs the lock."""
+    subpool.ledger = ledger
+    subpool.limits = limits
+    init_ring(&subpool.idle)
 
 
-cdef inline Bucket* pin_candidate(Ledger* ledger, PyObject* key, size_t code, int64_t after,
-                                  bint create) noexcept nogil:
-    """Pin the oldest bucket with this hash that is newer than serial `after`. Takes the lock.
+cdef SubPool* add_subpool(Ledger* ledger, PyObject* key, size_t code) noexcept nogil:
+    """Needs the lock."""
+    cdef SubPool* subpool = <SubPool*>allocate_zeroed(1, sizeof(SubPool))
+    if subpool != NULL:
+        init_subpool(ledger, subpool, &ledger.settings.per_key)
+        retain(key)
+        subpool.key = key
+        subpool.root = &ledger.root
+        subpool.entry.code = code
+        ledger.keys_made += 1
+        subpool.serial = ledger.keys_made
+        insert_entry(&ledger.keys, &subpool.entry)
+    return subpool
 
-    With none left, the caller has ruled them all out, so a new bucket cannot be a twin.
+
+cdef inline SubPool* pin_candidate(Ledger* ledger, PyObject* key, size_t code, int64_t after,
+                                   bint create) noexcept nogil:
+    """Pin the oldest sub-pool with this hash that is newer than serial `after`. Takes the lock.
+
+    Two threads may add equal keys at once. Going by serial, the second meets the first's sub-pool
+    before it runs out of candidates, so no key gets two.
     """
-    cdef Bucket* bucket = NULL
-    cdef int64_t serial
+    cdef SubPool* found = NULL
+    cdef SubPool* subpool
     lock(ledger)
     cdef Entry* entry = find_entry(&ledger.keys, code)
     while entry != NULL:
-        serial = bucket_of(entry).serial
-        if serial > after and (bucket == NULL or serial < bucket.serial):
-            bucket = bucket_of(entry)
+        subpool = subpool_of_entry(entry)
+        if subpool.serial > after and (found == NULL or subpool.serial < found.serial):
+            found = subpool
         entry = first_match(entry.next, code)
-    if unlikely(bucket == NULL) and create:
-        bucket = add_bucket(ledger, key, code)
-    if bucket != NULL:
-        bucket.pins += 1
+    if unlikely(found == NULL) and create:
+        found = add_subpool(ledger, key, code)
+    if found != NULL:
+        found.pins += 1
     unlock(ledger)
-    return bucket
+    return found
 
 
-cdef Bucket* add_bucket(Ledger* ledger, PyObject* key, size_t code) noexcept nogil:
-    cdef Bucket* bucket = <Bucket*>allocate_zeroed(1, sizeof(Bucket))
-    if bucket != NULL:
-        init_bucket(ledger, bucket, &ledger.settings.per_key)
-        retain(key)
-        bucket.key = key
-        bucket.root = &ledger.root
-        bucket.entry.code = code
-        ledger.keys_made += 1
-        bucket.serial = ledger.keys_made
-        insert_entry(&ledger.keys, &bucket.entry)
-    return bucket
-
-
-cdef inline void drop_key_if_unused(Bucket* bucket) noexcept nogil:
-    cdef Ledger* ledger = bucket.ledger
-    if bucket.root == NULL or bucket.counts[<int>SIZE] or bucket.pins or bucket.warm:
-        return
-    remove_entry(&ledger.keys, &bucket.entry)
-    leave_ring(&bucket.needy)
-    bucket.entry.next = ledger.dead_keys
-    ledger.dead_keys = &bucket.entry
-    ledger.room.has_errands = True
-
-
-cdef inline void change_pins(Bucket* bucket, int change) noexcept nogil:
+cdef inline void change_pins(SubPool* subpool, int change) noexcept nogil:
     """Takes the lock."""
-    cdef Ledger* ledger = bucket.ledger
-    if bucket.root != NULL:
+    cdef Ledger* ledger = subpool.ledger
+    if subpool.root != NULL:
         lock(ledger)
-        bucket.pins += change
-        drop_key_if_unused(bucket)
+        subpool.pins += change
+        drop_if_unused(subpool)
         unlock(ledger)
 
 
-cdef void set_warm(Bucket* bucket, bint warm) noexcept nogil:
-    """Start or stop keeping min_idle_per_key for a pinned key. Takes the lock."""
-    if bucket.root != NULL:
-        lock(bucket.ledger)
-        bucket.warm = warm
-        unlock(bucket.ledger)
-
-
-cdef void free_bins(Bucket* bucket) noexcept nogil:
-    cdef int interval
-    for interval in range(<int>NO_INTERVAL):
-        deallocate(bucket.timings[interval].bins)
-    memset(bucket.timings, 0, sizeof(bucket.timings))
-
-
-cdef void release_buckets(Entry* dead) noexcept:
-    """Free a chain of buckets that have left the ledger. Runs finalizers."""
-    cdef Bucket* bucket
-    while dead != NULL:
-        bucket = bucket_of(dead)
-        dead = dead.next
-        free_bins(bucket)
-        Py_XDECREF(bucket.key)
-        deallocate(bucket)
-
-
-cdef inline Bucket* pin_key(Ledger* ledger, object key, bint create) except? NULL:
-    """Pin the key's bucket. Without `create`, NULL means that the pool does not know the key."""
-    cdef size_t code = <size_t>hash(key)
-    cdef Bucket* bucket = pin_candidate(ledger, <PyObject*>key, code, 0, create)
-    if likely(bucket != NULL and bucket.key == <PyObject*>key):
-        return bucket
-    return pin_equal_key(ledger, key, code, bucket, create)
-
-
-cdef Bucket* pin_equal_key(Ledger* ledger, object key, size_t code, Bucket* bucket,
-                           bint create) except? NULL:
+cdef SubPool* pin_equal_key(Ledger* ledger, object key, size_t code, SubPool* subpool,
+                            bint create) except? NULL:
+    """Takes the lock, but not while it compares."""
     cdef int64_t ruled_out
     cdef bint equal
-    while bucket != NULL:
-        ruled_out = bucket.serial
+    while subpool != NULL:
+        ruled_out = subpool.serial
         equal = False
         try:
-            equal = bucket.key == <PyObject*>key or <object>bucket.key == key
+            equal = subpool.key == <PyObject*>key or <object>subpool.key == key
         finally:
             if not equal:
-                change_pins(bucket, -1)
+                change_pins(subpool, -1)
         if equal:
-            return bucket
-        bucket = pin_candidate(ledger, <PyObject*>key, code, ruled_out, create)
+            return subpool
+        subpool = pin_candidate(ledger, <PyObject*>key, code, ruled_out, create)
     if create:
         raise MemoryError
     return NULL
+
+
+cdef inline SubPool* pin_key(Ledger* ledger, object key, bint create) except? NULL:
+    """The key's sub-pool, or the root in a plain pool and for NO_OBJECT. Without `create`, an
+    unknown key gives NULL. Takes the lock, but not while it hashes or compares."""
+    if not ledger.keyed or key is NO_OBJECT:
+        return &ledger.root
+    cdef size_t code = <size_t>hash(key)
+    cdef SubPool* subpool = pin_candidate(ledger, <PyObject*>key, code, 0, create)
+    if likely(subpool != NULL and subpool.key == <PyObject*>key):
+        return subpool
+    return pin_equal_key(ledger, key, code, subpool, create)
+
+
+cdef void free_bins(SubPool* subpool) noexcept nogil:
+    """No lock: nothing else can reach it."""
+    cdef int interval
+    for interval in range(NO_INTERVAL):
+        deallocate(subpool.timings[interval].bins)
+    memset(subpool.timings, 0, sizeof(subpool.timings))
+
+
+cdef void free_subpools(Entry* dead) noexcept:
+    """Free a chain of sub-pools that have left the ledger. No lock, since it runs finalizers."""
+    cdef SubPool* subpool
+    while dead != NULL:
+        subpool = subpool_of_entry(dead)
+        dead = dead.next
+        free_bins(subpool)
+        Py_XDECREF(subpool.key)
+        deallocate(subpool)

@@ -1,20 +1,21 @@
-# What the ledger records. Functions whose docstring says "Takes the lock" are the transitions;
-# every other function of the ledger needs the lock held.
+# What the ledger records. Each function of the ledger says which of three kinds it is:
+# "Takes the lock" (a transition), "Needs the lock" (a part of one) or "No lock".
 
-cdef enum State:
+# A slot is the ledger's record of one object, and takes up one place under `max_size`.
+cdef enum SlotState:
     IDLE
-    TESTING  # keeps its place among the idle, but cannot be lent
+    TESTING  # maintenance is checking it; it keeps its place among the idle, but cannot be lent
     RESERVED  # granted to a waiter that has not woken yet
-    NEW  # created; no hook has seen it
-    PREPARING
+    NEW  # created; no other hook has seen it
+    PREPARING  # the hooks of a borrow are running
     LENT
-    RETURNING
-    DOOMED
-    DYING  # its destroy hook has been called
+    RETURNING  # the hooks of a return are running
+    MARKED  # to be destroyed
+    DESTROYING  # its destroy hook has been called
     CURSOR  # not an object: marks how far maintenance has come through a list
 
-# The hooks, in the order in which they run.
-cdef enum Step:
+# The hooks between create and destroy, as bits, in the order in which they run.
+cdef enum:
     VALIDATE_NEW = 1
     ACTIVATE = 2
     VALIDATE_BORROWED = 4
@@ -22,11 +23,12 @@ cdef enum Step:
     VALIDATE_IDLE = 16
     PASSIVATE = 32
 
+# Why an object is destroyed.
 cdef enum Reason:
     KEEP
     INVALIDATED
-    BLOCK_RAISED
-    FAILED_NEW  # this and the next five follow the order of Step
+    BLOCK_FAILED
+    FAILED_NEW  # this and the next five follow the order of the hooks
     FAILED_ACTIVATE
     FAILED_BORROWED
     FAILED_RETURNED
@@ -49,33 +51,35 @@ cdef enum Reason:
     POOL_CLOSED
     REASON_COUNT
 
-cdef tuple REASON_NAMES = (
-    None, "invalidated", "exception", "validate_on_create", "activate", "validate_on_borrow",
+DESTROY_REASONS = (
+    "invalidated", "exception", "validate_on_create", "activate", "validate_on_borrow",
     "validate_on_return", "validate_while_idle", "passivate", "interrupted", "max_size",
     "max_idle", "idle_timeout", "hard_idle_timeout", "max_lifetime", "max_uses",
     "eviction_policy", "low_memory", "abandoned", "dropped", "replaced", "cleared", "retired",
     "closed",
 )
 
-cdef enum Count:
-    IDLE_OBJECTS
-    WAITING
-    SIZE  # every slot, and every permit to create
-    DESTROYING
-    BORROWED
-    RETURNED
-    STOCKING  # being made ahead of demand
-    TENDING  # being tested or destroyed by maintenance
-    CREATING
-    DELAYED  # borrows with an entry in the wait timing; the others waited no time
-    CREATED
-    DETACHED
-    TIMEOUTS
-    REFUSALS
-    CREATE_FAILURES
-    DESTROYED  # the first of one count per Reason
+# The counts of a sub-pool.
+cdef enum:
+    NUM_IDLE
+    NUM_WAITING
+    NUM_PLACES  # taken under `max_size`: every slot, and every permit to create
+    NUM_DESTROYING
+    NUM_BORROWED
+    NUM_RETURNED
+    NUM_FILLING  # being made ahead of demand
+    NUM_IN_MAINTENANCE  # being tested or destroyed by maintenance
+    NUM_CREATING
+    NUM_DELAYED  # borrows with an entry in the wait timing; the others waited no time
+    NUM_CREATED
+    NUM_DETACHED
+    NUM_TIMEOUTS
+    NUM_REFUSALS
+    NUM_CREATE_FAILURES
+    NUM_DESTROYED  # the first of one count for each Reason
 
-cdef enum Interval:
+# The timings of a sub-pool.
+cdef enum:
     CREATE_TIME
     WAIT_TIME
     HOLD_TIME
@@ -93,11 +97,11 @@ cdef struct Settings:
     Limits per_key
     bint lifo
     bint fair
-    int borrow_steps
-    int return_steps
-    int new_steps
-    int stock_steps
-    int idle_steps
+    int borrow_hooks
+    int return_hooks
+    int new_hooks
+    int fill_hooks
+    int idle_hooks
     bint caps_idle  # there is a max_idle, in total or per key
     bint ages  # one of the next three is set
     int64_t max_lifetime
@@ -115,18 +119,19 @@ cdef struct Settings:
     int64_t abandon_after
     bint has_policy
     bint create_in_background
+    bint validate_has_deadline  # `time_left()` works in the `validate` of a borrow
     bint track_borrows
     bint guard
 
 cdef struct Slot:
-    Link link  # in the root's idle list or the lent list; first, so that a Link* is a Slot*
-    Link in_key  # in its key's idle list
+    Link link  # in the root's idle list, or in the lent list
+    Link key_link  # in its key's idle list
     Entry entry  # the code is the object's address, and an owned reference to it
-    Bucket* bucket
+    SubPool* subpool
     int64_t since  # when its current interval began
-    uint32_t generation
+    uint32_t generation  # it is out of date if the ledger's differs
     uint8_t state
-    uint8_t accuracy
+    uint8_t accuracy  # of `since`
     uint8_t leased
     uint8_t leak_reported
     int64_t loans
@@ -136,32 +141,32 @@ cdef struct Slot:
     PyObject* site  # owned; where its latest tracked loan began
     uint16_t jitter
     uint8_t reason
-    uint8_t upkeep  # STOCKING or TENDING while it is counted there
+    uint8_t counted_as  # NUM_FILLING or NUM_IN_MAINTENANCE while it is counted there
 
-# A plain pool is its ledger's root bucket. A keyed pool has a bucket for each key, and every
-# count of a key is counted again in the root.
-cdef struct Bucket:
-    Timing timings[<int>NO_INTERVAL]  # what a loan touches starts here, in the last two,
+# A plain pool is its ledger's root sub-pool. A keyed pool has a sub-pool for each key, and every
+# count of a key is counted again in the root. The fields that a loan touches lie side by side.
+cdef struct SubPool:
+    Timing timings[NO_INTERVAL]
     Entry entry  # the code is the key's hash
     PyObject* key  # owned
     Ledger* ledger
-    Bucket* root  # NULL in the root itself
+    SubPool* root  # NULL in the root itself
     Limits* limits
     Link idle  # longest idle first
     int64_t serial
     int pins  # flows that hold a pointer to it
-    bint warm  # min_idle applies
-    int64_t counts[<int>DESTROYED + <int>REASON_COUNT]  # and ends in the first few of these
-    Link queue  # longest waiting first
-    HeapNode turn
-    Link needy
+    bint keeps_min_idle
+    int64_t counts[NUM_DESTROYED + <int>REASON_COUNT]
+    HeapNode* queue  # its waiters, the next to be served on top
+    HeapNode node  # in the ledger's `can_lend` or `can_create`
+    Link refill_link
     int64_t refill_round
-    int64_t retry_at
+    int64_t refill_at  # after a failure, no refill before then
     int failed_refills
 
 cdef struct Ledger:
-    Room room
-    bint gated  # closed, paused or not started: no borrow may take the short path
+    WaitQueue waits
+    bint blocks_short_path  # closed, paused or not started
     bint closed
     bint paused
     bint started
@@ -169,21 +174,21 @@ cdef struct Ledger:
     bint has_shrunk  # a max_size was lowered, so there may be too many objects
     bint fixed  # objects are never destroyed
     bint inherited  # a parent process's: its objects are neither touched nor released
-    bint refill_wanted
-    bint refill_requested
+    bint refill_wanted  # deferred: the Python layer is yet to be asked
+    bint refill_requested  # and the refill is yet to start
     uint32_t generation
     Clock clock
     Link lent  # oldest loan first
     Table slots
     Settings settings
-    Bucket root
+    SubPool root
     Table keys
     int64_t keys_made
-    Entry* dead_keys  # out of the table, waiting for their keys to be released
-    HeapNode* ready  # buckets with a waiter and an idle object
-    HeapNode* wanting  # buckets with a waiter and room of their own to create
-    int64_t replacing  # permits that will take over the place of a doomed slot
-    Link needy  # buckets that have been short of min_idle
+    Entry* dead_keys  # deferred: out of the table, with their keys yet to be released
+    HeapNode* can_lend  # sub-pools with a waiter and an idle object
+    HeapNode* can_create  # sub-pools with a waiter and capacity of their own
+    int64_t replacing  # permits that will take over the place of a marked slot
+    Link to_refill  # sub-pools that have been short of min_idle
     int64_t refill_rounds
     int64_t next_overdue  # no loan can be abandoned before then
     Slot idle_cursor
@@ -191,29 +196,32 @@ cdef struct Ledger:
     Ledger* forked_from
 
 # What one flow owns, and must give up however it ends.
-cdef struct Claim:
-    Bucket* bucket  # pinned
+cdef struct Reservation:
+    SubPool* subpool  # pinned
     Slot* slot
     bint permit  # the right to create one object; with a slot, in that slot's place
-    bint stocking
-    bint fresh  # the slot's object was created for this flow
-    uint32_t generation
-    int steps  # hooks still to run
-    int step  # the hook last called
+    bint filling  # the permit is for an object ahead of demand
+    bint is_new  # the slot's object was created for this borrower
+    bint is_prepared  # it has passed the hooks of a borrow
+    uint32_t generation  # when the permit was given
+    int hooks  # still to run
+    int hook  # the last that was called
 
-cdef enum Standing:
-    FREE
+cdef enum RequestState:
+    OUTSIDE  # it has not asked, or has taken what it was granted
     QUEUED
-    ASIDE  # waiting for a helper that creates or destroys on its behalf
+    DELEGATED  # out of the queue, while a hook runs on its behalf
     GRANTED
 
+# A borrower that has left the short path.
 cdef struct Request:
-    Waiter waiter  # first, so that a Waiter* is a Request*
-    Claim claim
-    Standing standing
-    int64_t arrived
-    bint impatient  # timeout=0
-    bint awake
+    Waiter waiter
+    HeapNode node  # in its sub-pool's queue
+    Reservation reservation
+    RequestState state
+    int64_t arrived  # by the ledger's clock
+    bint no_wait  # timeout=0
+    bint is_asking  # it holds the lock, so it is awake
 
 # What a transition tells the flow about a loan that begins or ends.
 cdef struct Loan:
@@ -223,30 +231,47 @@ cdef struct Loan:
     int64_t duration  # of the wait, or of the hold
 
 
-cdef inline void lock(Ledger* ledger) noexcept nogil:
-    lock_mutex(&ledger.room.mutex)
+# From an embedded field to its record. No lock.
+
+cdef inline Slot* slot_of_link(Link* link) noexcept nogil:
+    cdef Slot any
+    return <Slot*>record_of(link, &any.link, &any)
 
 
-cdef inline void unlock(Ledger* ledger) noexcept nogil:
-    unlock_mutex(&ledger.room.mutex)
+cdef inline Slot* slot_of_key_link(Link* link) noexcept nogil:
+    cdef Slot any
+    return <Slot*>record_of(link, &any.key_link, &any)
+
+
+cdef inline Slot* slot_of_entry(Entry* entry) noexcept nogil:
+    cdef Slot any
+    return <Slot*>record_of(entry, &any.entry, &any)
+
+
+cdef inline SubPool* subpool_of_entry(Entry* entry) noexcept nogil:
+    cdef SubPool any
+    return <SubPool*>record_of(entry, &any.entry, &any)
+
+
+cdef inline SubPool* subpool_of_node(HeapNode* node) noexcept nogil:
+    cdef SubPool any
+    return <SubPool*>record_of(node, &any.node, &any)
+
+
+cdef inline SubPool* subpool_of_refill_link(Link* link) noexcept nogil:
+    cdef SubPool any
+    return <SubPool*>record_of(link, &any.refill_link, &any)
+
+
+cdef inline Request* request_of_node(HeapNode* node) noexcept nogil:
+    cdef Request any
+    return <Request*>record_of(node, &any.node, &any)
+
+
+cdef inline Request* request_of_waiter(Waiter* waiter) noexcept nogil:
+    cdef Request any
+    return <Request*>record_of(waiter, &any.waiter, &any)
 
 
 cdef inline PyObject* object_in(Slot* slot) noexcept nogil:
     return <PyObject*>slot.entry.code
-
-
-cdef inline Slot* slot_of(Entry* entry) noexcept nogil:
-    return <Slot*>(<Link*>entry - 2)
-
-
-cdef inline Bucket* bucket_of(Entry* entry) noexcept nogil:
-    return <Bucket*>(<Timing*>entry - <int>NO_INTERVAL)
-
-
-cdef inline Bucket* bucket_of_turn(HeapNode* turn) noexcept nogil:
-    cdef Bucket layout
-    return <Bucket*>(<char*>turn - (<char*>&layout.turn - <char*>&layout))
-
-
-cdef inline Bucket* bucket_of_needy(Link* needy) noexcept nogil:
-    return bucket_of_turn(<HeapNode*>needy - 1)

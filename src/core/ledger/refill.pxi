@@ -5,32 +5,28 @@ cdef enum:
     BACK_OFF_DOUBLINGS = 7
 
 
-cdef inline bint is_short(Bucket* bucket) noexcept nogil:
-    return bucket.counts[<int>IDLE_OBJECTS] + bucket.counts[<int>STOCKING] < min_idle_of(bucket)
-
-
-cdef bint can_stock(Bucket* bucket) noexcept nogil:
-    cdef Ledger* ledger = bucket.ledger
+cdef bint can_fill(SubPool* subpool) noexcept nogil:
+    """Needs the lock."""
+    cdef Ledger* ledger = subpool.ledger
     return (
-        not ledger.closed and has_room(bucket) and has_room(&ledger.root)
-        and may_start_create(ledger)
+        not ledger.closed and has_capacity(subpool) and has_capacity(&ledger.root)
+        and is_under_max_creating(ledger)
     )
 
 
-cdef void want_refill(Ledger* ledger) noexcept nogil:
-    if not ledger.refill_requested and not ledger.gated and has_room(&ledger.root):
-        ledger.refill_requested = ledger.refill_wanted = ledger.room.has_errands = True
+cdef void set_keeps_min_idle(SubPool* subpool, bint keeps) noexcept nogil:
+    """Start or stop keeping min_idle_per_key for a pinned key. Takes the lock."""
+    if subpool.root != NULL:
+        lock(subpool.ledger)
+        subpool.keeps_min_idle = keeps and subpool.limits.min_idle > 0
+        unlock(subpool.ledger)
 
 
-cdef void note_shortage(Bucket* bucket) noexcept nogil:
-    if not is_linked(&bucket.needy) and is_short(bucket) and has_room(bucket):
-        link_before(&bucket.ledger.needy, &bucket.needy)
-        want_refill(bucket.ledger)
-
-
-cdef void end_back_off(Bucket* bucket) noexcept nogil:
-    bucket.failed_refills = 0
-    bucket.retry_at = 0
+cdef void refill_if_short(SubPool* subpool) noexcept nogil:
+    """Takes the lock."""
+    lock(subpool.ledger)
+    check_min_idle(subpool)
+    unlock(subpool.ledger)
 
 
 cdef int64_t start_refill(Ledger* ledger) noexcept nogil:
@@ -43,66 +39,67 @@ cdef int64_t start_refill(Ledger* ledger) noexcept nogil:
     return number
 
 
-cdef bint pin_needy(Ledger* ledger, int64_t round, int64_t* retry_in, Claim* claim) noexcept nogil:
-    """Visit the next needy bucket, and pin it if it is to be filled now. Takes the lock.
+cdef bint next_to_refill(Ledger* ledger, int64_t round, int64_t* retry_in,
+                         Reservation* reservation) noexcept nogil:
+    """Visit the next sub-pool that was short, and pin it if it is to be filled now.
 
-    False at the end of the round.
+    False at the end of the round. Takes the lock.
     """
     lock(ledger)
-    cdef Bucket* bucket = bucket_of_needy(ledger.needy.next)
+    cdef SubPool* subpool = subpool_of_refill_link(ledger.to_refill.next)
     cdef bint more = (
-        not (is_empty(&ledger.needy) or ledger.paused or ledger.closed)
-        and has_room(&ledger.root)
-        and bucket.refill_round < round
+        not (is_empty(&ledger.to_refill) or ledger.paused or ledger.closed)
+        and has_capacity(&ledger.root)
+        and subpool.refill_round < round
     )
     if more:
-        leave_ring(&bucket.needy)
-        if is_short(bucket) and has_room(bucket):
-            link_before(&ledger.needy, &bucket.needy)
-            bucket.refill_round = round
-            if bucket.retry_at > read_clock(&ledger.clock):
-                retry_in[0] = min(retry_in[0], bucket.retry_at - ledger.clock.now)
+        leave_ring(&subpool.refill_link)
+        if is_below_min_idle(subpool) and has_capacity(subpool):
+            link_before(&ledger.to_refill, &subpool.refill_link)
+            subpool.refill_round = round
+            if subpool.refill_at > read_clock(&ledger.clock):
+                retry_in[0] = min(retry_in[0], subpool.refill_at - ledger.clock.now)
             else:
-                bucket.pins += bucket.root != NULL
-                claim.bucket = bucket
+                subpool.pins += subpool.root != NULL
+                reservation.subpool = subpool
     unlock(ledger)
     return more
 
 
-cdef int64_t finish_refill(Bucket* bucket, bint failed) noexcept nogil:
-    """Returns when to try again, or UNLIMITED if there is no need. Takes the lock."""
-    cdef Ledger* ledger = bucket.ledger
+cdef int64_t finish_refill(SubPool* subpool, bint failed) noexcept nogil:
+    """Returns how soon to try again, or UNLIMITED if there is no need. Takes the lock."""
+    cdef Ledger* ledger = subpool.ledger
     cdef int64_t delay = UNLIMITED
     lock(ledger)
     if failed:
-        delay = <int64_t>FIRST_BACK_OFF_NS << bucket.failed_refills
+        delay = <int64_t>FIRST_BACK_OFF_NS << subpool.failed_refills
         delay -= (delay >> 9) * <int64_t>random_bits(&ledger.clock, 8)
-        bucket.failed_refills += bucket.failed_refills < BACK_OFF_DOUBLINGS
-        bucket.retry_at = read_clock(&ledger.clock) + delay
+        subpool.failed_refills += subpool.failed_refills < BACK_OFF_DOUBLINGS
+        subpool.refill_at = read_clock(&ledger.clock) + delay
     else:
-        end_back_off(bucket)
-    if not is_short(bucket):
-        leave_ring(&bucket.needy)
-    elif not failed and can_stock(bucket):
+        subpool.failed_refills = subpool.refill_at = 0
+    if not is_below_min_idle(subpool):
+        leave_ring(&subpool.refill_link)
+    elif not failed and can_fill(subpool):
         delay = 0  # a borrower took one just as the job ended
     unlock(ledger)
     return delay
 
 
-cdef bint reserve_stock(Claim* claim, bint up_to_min_idle) noexcept nogil:
+cdef bint reserve_to_fill(Reservation* reservation, bint up_to_min_idle) noexcept nogil:
     """Take a permit to create ahead of demand, if the limits allow one. Takes the lock."""
-    cdef Bucket* bucket = claim.bucket
-    cdef Ledger* ledger = bucket.ledger
+    cdef SubPool* subpool = reservation.subpool
+    cdef Ledger* ledger = subpool.ledger
     lock(ledger)
-    dispatch(ledger)
-    cdef bint allowed = can_stock(bucket) and (
-        is_short(bucket) if up_to_min_idle
-        else not exceeds_max_idle(bucket, bucket.counts[<int>STOCKING] + 1)
+    dispatch(ledger)  # waiters come first
+    cdef bint allowed = can_fill(subpool) and (
+        is_below_min_idle(subpool) if up_to_min_idle
+        else not exceeds_max_idle(subpool, subpool.counts[NUM_FILLING] + 1)
     )
     if allowed:
-        give_permit(ledger, claim)
-        claim.stocking = True
-        count(bucket, STOCKING, 1)
-        settle(bucket)
+        give_permit(ledger, reservation)
+        reservation.filling = True
+        count(subpool, NUM_FILLING, 1)
+        on_capacity_change(subpool)
     unlock(ledger)
     return allowed

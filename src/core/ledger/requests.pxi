@@ -2,216 +2,228 @@
 
 cdef enum Answer:
     SERVED
-    WAIT
-    WAIT_FOR_HELPER
+    WAIT_IN_QUEUE
+    WAIT_FOR_HOOK
     REFUSED
     QUEUE_FULL
-    SHUT
+    CLOSED
+    TIMED_OUT  # the flow's own conclusion; the ledger knows no deadlines
 
 
-cdef bint upkeep_is_in_the_way(Bucket* bucket) noexcept nogil:
-    """Whether maintenance holds a slot that would be this borrower's."""
-    if bucket.ledger.paused:
+cdef inline void init_request(Request* request, Ledger* ledger, int64_t began,
+                              bint no_wait) noexcept nogil:
+    """`began` is by `perf_counter_ns`. No lock: the ledger does not know the request yet."""
+    request.arrived = began + ledger.clock.skew
+    request.no_wait = no_wait
+
+
+cdef inline int64_t wait_began(Reservation* reservation) noexcept nogil:
+    """The latest time at which `take_idle` can have taken this slot. No lock: it is the flow's."""
+    cdef Slot* slot = reservation.slot
+    return slot.since - slot.subpool.ledger.clock.skew + (TICK if slot.accuracy == UNTIMED else 0)
+
+
+cdef bint maintenance_is_in_the_way(SubPool* subpool) noexcept nogil:
+    """Whether maintenance holds a slot that would be this borrower's. Needs the lock."""
+    if subpool.ledger.paused:
         return False
-    if bucket.root != NULL and has_room(bucket):
-        bucket = bucket.root
-    return bucket.counts[<int>STOCKING] + bucket.counts[<int>TENDING] > (
-        bucket.counts[<int>WAITING] if bucket.root != NULL or not bucket.ledger.keyed else 0
+    if subpool.root != NULL and has_capacity(subpool):
+        subpool = subpool.root
+    return subpool.counts[NUM_FILLING] + subpool.counts[NUM_IN_MAINTENANCE] > (
+        subpool.counts[NUM_WAITING] if subpool.root != NULL or not subpool.ledger.keyed else 0
     )
 
 
 cdef Answer admit(Ledger* ledger, Request* request) noexcept nogil:
-    cdef Bucket* bucket = request.claim.bucket
+    """Serve, queue or refuse a newcomer. Needs the lock."""
+    cdef SubPool* subpool = request.reservation.subpool
     dispatch(ledger)  # afterwards, whoever could still be served may be overtaken
-    if not ledger.paused and grant(ledger, &request.claim):
-        request.standing = GRANTED
-        rank(bucket)
-        dispatch(ledger)
+    if not ledger.paused and grant(ledger, &request.reservation):
+        request.state = GRANTED
+        on_capacity_change(subpool)
         return SERVED
-    if not upkeep_is_in_the_way(bucket):
-        if request.impatient:
+    if not maintenance_is_in_the_way(subpool):
+        if request.no_wait:
             return REFUSED
-        if ledger.root.counts[<int>WAITING] >= ledger.settings.max_waiters:
+        if ledger.root.counts[NUM_WAITING] >= ledger.settings.max_waiters:
             return QUEUE_FULL
-    enqueue(request, False)
-    return WAIT
+    enqueue(request)
+    return WAIT_IN_QUEUE
 
 
-cdef void pick_up(Ledger* ledger, Claim* claim) noexcept nogil:
-    """Turn what was granted into a permit, a slot to prepare, or a doomed slot."""
-    cdef Slot* slot = claim.slot
-    cdef Reason reason
+cdef void pick_up(Ledger* ledger, Reservation* reservation) noexcept nogil:
+    """Plan the hooks of a slot that was granted, or mark it if it is unfit. Needs the lock."""
+    cdef Slot* slot = reservation.slot
     if slot == NULL or slot.state != RESERVED:
         return
-    observe(&ledger.clock)
-    reason = unfitness(ledger, slot.bucket, slot, True)
+    update_clock(&ledger.clock)
+    cdef Reason reason = reason_not_to_lend(ledger, slot.subpool, slot, True)
     if reason != KEEP:
-        doom(slot, reason, claim)
+        mark_for_destroy(slot, reason, reservation)
         return
-    start_preparing(slot, borrow_steps(ledger, slot), claim)
-    lap(&ledger.clock, slot.bucket, slot, IDLE_TIME, NO_INTERVAL)
+    plan_hooks(slot, PREPARING, hooks_for_borrow(ledger, slot), reservation)
+    switch_interval(&ledger.clock, slot.subpool, slot, IDLE_TIME, NO_INTERVAL)
 
 
 cdef Answer ask(Request* request) noexcept nogil:
     """Ask for an object, or ask again after a sleep. Takes the lock."""
-    cdef Ledger* ledger = request.claim.bucket.ledger
-    cdef Answer answer = WAIT
+    cdef Ledger* ledger = request.reservation.subpool.ledger
+    cdef Answer answer = WAIT_IN_QUEUE
     lock(ledger)
-    enter_room(&ledger.room, &request.waiter)
+    add_waiter(&ledger.waits, &request.waiter)
     if ledger.closed:
-        answer = SHUT
-    elif request.standing == FREE:
+        answer = CLOSED
+    elif request.state == OUTSIDE:
         answer = admit(ledger, request)
-    elif request.standing == QUEUED:
-        request.awake = True
+    elif request.state == QUEUED:
+        request.is_asking = True
         dispatch(ledger)
-        request.awake = False
-    elif request.standing == ASIDE:
-        answer = WAIT_FOR_HELPER
-    if request.standing == GRANTED and not ledger.closed:
-        request.standing = FREE
-        pick_up(ledger, &request.claim)
+        request.is_asking = False
+    elif request.state == DELEGATED:
+        answer = WAIT_FOR_HOOK
+    if request.state == GRANTED and not ledger.closed:
+        request.state = OUTSIDE
+        pick_up(ledger, &request.reservation)
         answer = SERVED
     unlock(ledger)
     return answer
 
 
-cdef void step_aside(Request* request) noexcept nogil:
-    """Wait for a helper from now on. Takes the lock."""
-    cdef Ledger* ledger = request.claim.bucket.ledger
+cdef bint set_parker(Ledger* ledger, Waiter* waiter, PyObject* parker) noexcept nogil:
+    """Say where a waiter sleeps. False if it was notified before it had a place. Takes the lock."""
     lock(ledger)
-    request.standing = ASIDE
+    waiter.parker = parker
+    cdef bint may_sleep = not waiter.notified
     unlock(ledger)
+    return may_sleep
 
 
-cdef bint step_out_of_line(Request* request) noexcept nogil:
-    """Step aside from the queue; False if it was not there. Takes the lock."""
-    cdef Ledger* ledger = request.claim.bucket.ledger
+cdef bint delegate(Request* request) noexcept nogil:
+    """Stay out of the queue while a hook runs on the borrower's behalf. Takes the lock.
+
+    False, with nothing changed, if it has been granted something meanwhile.
+    """
+    cdef Ledger* ledger = request.reservation.subpool.ledger
     lock(ledger)
-    cdef bint was_queued = request.standing == QUEUED
-    if was_queued:
-        dequeue(request, ASIDE)
+    cdef bint granted = request.state == GRANTED
+    if request.state == QUEUED:
+        dequeue(request, DELEGATED)
         dispatch(ledger)
+    elif not granted:
+        request.state = DELEGATED
     unlock(ledger)
-    return was_queued
+    return not granted
 
 
-cdef void take_back(Request* heir) noexcept nogil:
-    """Put a borrower that stepped aside back in line, ahead of all that came after it."""
-    if heir != NULL and heir.standing == ASIDE:
-        enqueue(heir, True)
-        rouse(&heir.claim.bucket.ledger.room, &heir.waiter)
-
-
-cdef void rejoin(Request* request) noexcept nogil:
-    """`take_back`, unless that has happened. Takes the lock."""
-    cdef Ledger* ledger = request.claim.bucket.ledger
+cdef void requeue_delegated(Ledger* ledger, Request* request) noexcept nogil:
+    """Takes the lock."""
     lock(ledger)
-    take_back(request)
+    requeue(request)
+    dispatch(ledger)
     unlock(ledger)
 
 
-cdef bint hand_over(Claim* claim, Request* heir) noexcept nogil:
-    """Give a helper's new slot, or none, to its borrower if it still waits. Takes the lock."""
-    cdef Ledger* ledger = claim.bucket.ledger
+cdef bint end_delegation(Request* request, Reservation* result) noexcept nogil:
+    """Give a delegated borrower the slot in `result`, or else requeue it. False if it has left.
+
+    Takes the lock.
+    """
+    cdef Ledger* ledger = result.subpool.ledger
     lock(ledger)
-    cdef bint waiting = heir.standing == ASIDE
-    if waiting:
-        heir.claim.slot = claim.slot
-        claim.slot = NULL
-        heir.standing = GRANTED
-        rouse(&ledger.room, &heir.waiter)
+    cdef bint waiting = request.state == DELEGATED
+    result.is_prepared = result.slot != NULL and result.slot.state == PREPARING
+    if waiting and result.slot != NULL and result.slot.state in (NEW, PREPARING):
+        request.reservation = result[0]
+        result.slot = NULL
+        request.state = GRANTED
+        notify(&ledger.waits, &request.waiter)
+    elif waiting:
+        requeue(request)
+        dispatch(ledger)
     unlock(ledger)
     return waiting
 
 
 cdef void leave_queue(Ledger* ledger, Request* request) noexcept nogil:
-    """Give up a place in line, or an idle object that was granted and not picked up."""
-    cdef Claim* claim = &request.claim
-    cdef Slot* slot = claim.slot
-    if request.standing == QUEUED:
-        dequeue(request, FREE)
-    request.standing = FREE
-    if slot != NULL and slot.state == RESERVED:
-        if ledger.closed:
-            doom(slot, POOL_CLOSED, claim)
-        else:
-            shelve(slot.bucket, slot, ledger.settings.lifo)
-            claim.slot = NULL
-            rank(claim.bucket)
+    """Give up a place in the queue, or a grant that was not picked up. Needs the lock."""
+    cdef Reservation* reservation = &request.reservation
+    cdef Slot* slot = reservation.slot
+    if request.state == QUEUED:
+        dequeue(request, OUTSIDE)
+    elif request.state == GRANTED and ledger.closed:
+        if slot != NULL and slot.state == RESERVED:
+            mark_for_destroy(slot, POOL_CLOSED, reservation)
+    elif request.state == GRANTED and reservation.permit:
+        end_permit(reservation)
+        count(reservation.subpool, NUM_PLACES, -1)
+        want_refill(ledger)
+        if slot != NULL:  # the object that it was to replace is spared
+            reservation.slot = NULL
+            count(slot.subpool, NUM_DESTROYING, -1)
+            add_idle(slot.subpool, slot, False)
+            refile(slot.subpool)
+    elif request.state == GRANTED and slot.state == RESERVED:
+        reservation.slot = NULL
+        add_idle(slot.subpool, slot, ledger.settings.lifo)
+    request.state = OUTSIDE
+    if reservation.subpool != NULL:
+        refile(reservation.subpool)
 
 
 cdef void withdraw(Request* request) noexcept nogil:
     """Stop waiting, for whatever cause, and pass on an unused grant. Takes the lock."""
-    cdef Ledger* ledger = request.claim.bucket.ledger
-    lock(ledger)
-    leave_queue(ledger, request)
-    leave_room(&request.waiter)
-    settle(request.claim.bucket)
-    unlock(ledger)
+    cdef SubPool* subpool = request.reservation.subpool
+    lock(subpool.ledger)
+    remove_waiter(&request.waiter)
+    if request.state != OUTSIDE:
+        leave_queue(subpool.ledger, request)
+        on_capacity_change(subpool)
+    unlock(subpool.ledger)
 
 
-cdef void disband(Ledger* ledger) noexcept nogil:
+cdef void restart_waiters(Ledger* ledger) noexcept nogil:
     """Make every waiter ask afresh, so that one on a dead loop holds nothing. Takes the lock.
 
     What they were granted goes to the idle list, which the caller retires next.
     """
     cdef Request* request
+    cdef Slot* slot
     lock(ledger)
-    cdef Link* link = ledger.room.present.next
-    while link != &ledger.room.present and not ledger.closed:
-        request = <Request*>present_waiter(link)
+    cdef Link* link = ledger.waits.waiters.next
+    while link != &ledger.waits.waiters and not ledger.closed:
+        request = request_of_waiter(waiter_of(link))
         link = link.next
-        if request.standing == GRANTED:
-            revoke(ledger, &request.claim)
-        if request.standing != FREE:
+        if request.state != OUTSIDE:
             leave_queue(ledger, request)
-            rouse(&ledger.room, &request.waiter)
+            slot = request.reservation.slot
+            if slot != NULL:  # a hook's result, which it had not picked up
+                request.reservation.slot = NULL
+                add_idle(slot.subpool, slot, True)
+            notify(&ledger.waits, &request.waiter)
     unlock(ledger)
 
 
-cdef void revoke(Ledger* ledger, Claim* claim) noexcept nogil:
-    """Undo a grant that has not been picked up."""
-    cdef Slot* slot = claim.slot
-    if claim.permit:
-        end_permit(claim)
-        count(claim.bucket, SIZE, -1)
-        rank(claim.bucket)
-        if slot != NULL:
-            ledger.replacing -= 1
-            count(slot.bucket, DESTROYING, -1)
-    if slot != NULL:
-        claim.slot = NULL
-        shelve(slot.bucket, slot, True)
-        rank(slot.bucket)
-
-
-cdef void count_failed_borrow(Request* request, int counter) noexcept nogil:
-    """Count under TIMEOUTS, REFUSALS or, with 0, neither. Takes the lock."""
-    cdef Bucket* bucket = request.claim.bucket
-    lock(bucket.ledger)
+cdef int64_t count_failed_borrow(Request* request, int counter) noexcept nogil:
+    """Count it under `counter`, unless that is 0. Returns its wait. Takes the lock."""
+    cdef SubPool* subpool = request.reservation.subpool
+    lock(subpool.ledger)
+    cdef int64_t waited = max(read_clock(&subpool.ledger.clock) - request.arrived, 0)
     if counter:
-        count(bucket, counter, 1)
-    if counter != REFUSALS:
-        time_interval(bucket, WAIT_TIME, max(perf_counter_ns() - request.arrived, 0), EXACT)
-    unlock(bucket.ledger)
+        count(subpool, counter, 1)
+    if counter != NUM_REFUSALS:
+        record_time(subpool, WAIT_TIME, waited, EXACT)
+    unlock(subpool.ledger)
+    return waited
 
 
-cdef bint leave_parker(Request* request, PyObject* parker) noexcept nogil:
-    """Say where the waiter sleeps. False if it has been roused already. Takes the lock."""
-    cdef Ledger* ledger = request.claim.bucket.ledger
-    lock(ledger)
-    request.waiter.parker = parker
-    cdef bint may_sleep = not request.waiter.roused
-    unlock(ledger)
-    return may_sleep
-
-
-cdef bint would_wait(Bucket* bucket) noexcept nogil:
-    """Takes the lock."""
-    lock(bucket.ledger)
-    cdef bint full = idle_slot(bucket, True) == NULL and not (
-        has_room(bucket) and can_find_place(bucket.ledger)
+cdef bint would_wait(Request* request) noexcept nogil:
+    """Whether only another's loan coming back could serve this borrower. Takes the lock."""
+    cdef SubPool* subpool = request.reservation.subpool
+    lock(subpool.ledger)
+    cdef bint is_full = (
+        request.state in (OUTSIDE, QUEUED)
+        and find_idle(subpool, True) == NULL
+        and not (has_capacity(subpool) and total_allows_create(subpool.ledger))
     )
-    unlock(bucket.ledger)
-    return full
+    unlock(subpool.ledger)
+    return is_full

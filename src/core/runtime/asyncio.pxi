@@ -1,22 +1,32 @@
-# The runtime for asyncio: the parts that every borrow or wait runs through.
-# hotpool._asyncio.loop_owner has the rest, and is imported with the first async pool.
+# The runtime for asyncio: the parts that every borrow or wait runs through. The rest is the pool's
+# LoopOwner, in Python; pool_core.pyi declares what is asked of it.
 
 from contextlib import suppress as _suppress
+from opcode import opmap as _opcodes
 
 from hotpool._errors import WrongLoop
 
 cdef extern from "Python.h":
     bint PyCoro_CheckExact(object obj)
 
+cdef int YIELD_VALUE = _opcodes["YIELD_VALUE"]
+
 
 @cython.internal
 @cython.final
-cdef class Resumed:
-    """A hook's awaitable, which may have taken a first step whose yield is yet to be passed on."""
+cdef class StartedHook:
+    """A hook's awaitable after its first step, whose yield is yet to be passed on."""
 
     cdef object iterator
-    cdef object yielded
+    cdef object yielded  # or its result, if that step ended it
+    cdef bint ended
     cdef bint passed_on
+
+    def __cinit__(self, awaitable):
+        cdef PyObject* result = NULL
+        self.iterator = awaitable if PyCoro_CheckExact(awaitable) else awaitable.__await__()
+        self.ended = PyIter_Send(self.iterator, None, &result) == PYGEN_RETURN
+        self.yielded = adopt(result)
 
     def __await__(self):
         return self
@@ -28,12 +38,14 @@ cdef class Resumed:
         return self.send(None)
 
     def send(self, value):
-        if self.passed_on:
-            if value is None and not PyCoro_CheckExact(self.iterator):
-                return next(self.iterator)  # an awaitable need not have `send`
-            return self.iterator.send(value)
-        self.passed_on = True
-        return self.yielded
+        if self.ended:
+            raise StopIteration(self.yielded)
+        if not self.passed_on:
+            self.passed_on = True
+            return self.yielded
+        if value is None and not PyCoro_CheckExact(self.iterator):
+            return next(self.iterator)  # an awaitable need not have `send`
+        return self.iterator.send(value)
 
     def throw(self, *error):
         return self.iterator.throw(*error)
@@ -44,47 +56,20 @@ cdef class Resumed:
             self.iterator.close()
 
 
-cdef Resumed closable(object awaitable):
-    cdef Resumed whole = Resumed.__new__(Resumed)
-    whole.iterator = awaitable if PyCoro_CheckExact(awaitable) else awaitable.__await__()
-    whole.passed_on = True
-    return whole
-
-
-cdef bint finish_at_once(Resumed hook) except -1:
-    """Take the first step. Most hooks end there, with `yielded` as their result."""
-    cdef PyObject* result = NULL
-    cdef bint finished = PyIter_Send(hook.iterator, None, &result) == PYGEN_RETURN
-    hook.yielded = adopt(result)
-    hook.passed_on = False
-    return finished
-
-
-cdef object join_task(object rest):
-    """Returns what to await for a coroutine, or for a task that must outlive a cancellation."""
-    if not hasattr(rest, "add_done_callback"):
-        return rest
-    from hotpool._asyncio.loop_owner import join
-
-    return join(rest)
-
-
 @cython.internal
 @cython.final
 cdef class TaskRuntime(Runtime):
-    cdef object home  # a hotpool._asyncio.loop_owner.Home
-    cdef Dormitory dormitory  # these four change together, under this object's critical section
+    cdef object owner  # a LoopOwner
+    cdef LoopWaiters waiters  # these four change together, under this object's critical section
     cdef object probe  # returns `expected` while the bound loop runs
     cdef object expected
     cdef unsigned long thread
 
-    def __cinit__(self):
-        from hotpool._asyncio.loop_owner import Home
+    def __cinit__(self, owner):
+        self.creates_in_background = True
+        self.owner = owner
 
-        self.awaits = True
-        self.home = Home()
-
-    cdef int enter(self, PoolCore pool, bint to_borrow) except -1:
+    cdef int enter(self, object pool, bint to_borrow) except -1:
         cdef bint here
         with cython.critical_section(self):
             probe = self.probe
@@ -92,15 +77,15 @@ cdef class TaskRuntime(Runtime):
             here = self.thread == PyThread_get_thread_ident()
         if likely(here and (not to_borrow or probe() is expected)):
             return 0
-        binding = self.home.bind(pool, to_borrow)
+        binding = self.owner.bind(pool, to_borrow)
         if binding is not None:
-            probe, expected = binding.probe()
+            loop, probe, expected = binding
             with cython.critical_section(self):
-                dormitory = self.dormitory
-            if not here or dormitory.loop is not binding.loop:
-                dormitory = Dormitory(binding.loop)
+                waiters = self.waiters
+            if not here or waiters.loop is not loop:
+                waiters = LoopWaiters(loop)
             with cython.critical_section(self):
-                self.dormitory = dormitory
+                self.waiters = waiters
                 self.probe = probe
                 self.expected = expected
                 self.thread = PyThread_get_thread_ident()
@@ -110,27 +95,47 @@ cdef class TaskRuntime(Runtime):
         with cython.critical_section(self):
             self.thread = 0
 
-    cdef int stir(self) except -1:
-        self.home.stir()
+    cdef int wake_loop(self) except -1:
+        self.owner.wake_loop()
         return 0
 
     cdef Parker new_parker(self):
         with cython.critical_section(self):
-            dormitory = self.dormitory
-        if unlikely(dormitory is None):
+            waiters = self.waiters
+        if unlikely(waiters is None):
             raise WrongLoop("the process forked during this call, and the child has no event loop")
-        return dormitory.new_parker()
+        return TaskParker(waiters)
 
-    cdef object spawn(self, Errand errand):
-        # One that must first destroy the object it replaces counts as cleaning up.
-        return self.home.spawn(errand, errand.claim.slot != NULL)
+    cdef int spawn(self, object run, object abort, bint cleans_up) except -1:
+        self.owner.spawn(run, abort, cleans_up)
+        return 0
 
-    cdef object see_through(self, Errand errand):
-        return self.home.spawn(errand, True)
+    cdef object run_to_end(self, object run, object abort):
+        return self.owner.spawn(run, abort, True)
 
-    cdef object bound(self, object awaitable, int64_t deadline):
-        seconds = None if deadline >= UNLIMITED else seconds_until(deadline)
-        return self.home.finish(awaitable, seconds)
+    cdef object join(self, object rest):
+        return self.owner.join(rest) if hasattr(rest, "add_done_callback") else rest
 
-    cdef object breathe(self):
-        return self.home.breathe()
+    cdef object await_hook(self, object awaitable, int64_t deadline):
+        cdef StartedHook hook = StartedHook(awaitable)
+        if hook.ended or deadline == 0:  # setting a time-out costs more than most hooks
+            return hook
+        return self.owner.limit(hook, None if deadline >= UNLIMITED else seconds_until(deadline))
+
+    cdef object call_if_quick(self, object awaitable):
+        """An `async def` with no `await` in it is only a function, and needs no task of its own."""
+        if not PyCoro_CheckExact(awaitable):
+            return NO_OBJECT
+        cdef bytes code = awaitable.cr_code.co_code
+        cdef Py_ssize_t offset
+        for offset in range(0, len(code), 2):
+            if <unsigned char>code[offset] == YIELD_VALUE:
+                return NO_OBJECT
+        return StartedHook(awaitable).yielded
+
+    cdef object yield_now(self):
+        return self.owner.yield_now()
+
+    cdef Runtime for_forked_child(self, WaitQueue* parents):
+        retain(<PyObject*>self)  # with the parent's loop and tasks, which must not be finalized
+        return TaskRuntime(type(self.owner)())

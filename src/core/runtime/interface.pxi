@@ -1,10 +1,4 @@
-# What a flow needs from threads or from asyncio. No pool logic lives in a runtime.
-
-cdef extern from *:
-    """
-    #define hp_is_awaitable(obj) (Py_TYPE(obj)->tp_as_async && Py_TYPE(obj)->tp_as_async->am_await)
-    """
-    bint is_awaitable "hp_is_awaitable" (object obj)
+# What a flow needs from threads or from asyncio. A flow never asks which of the two it is on.
 
 from collections.abc import Coroutine as _Coroutine
 
@@ -37,57 +31,53 @@ cdef object DONE = Done()
 
 
 @cython.internal
-cdef class Parker:
-    """Where one waiter sleeps. A wake before the sleep is not lost; a spare one is harmless."""
-
-    cdef object park(self, int64_t until):
-        """Returns what to await. The caller then looks at its state and the time again."""
-        raise NotImplementedError
-
-    cdef int wake(self) except -1:
-        raise NotImplementedError
-
-    cdef int wake_from_anywhere(self) except -1:
-        return self.wake()
-
-    cdef int leave(self) except -1:
-        return 0
-
-
-@cython.internal
 cdef class Runtime:
-    cdef bint awaits  # hooks may be async
+    """`run` is an async function of no arguments. If it may never get to start, `abort` is called
+    at the end in any case, to give up what it would have."""
 
-    cdef int enter(self, PoolCore pool, bint to_borrow) except -1:
+    cdef bint creates_in_background  # whatever the pool's option says
+
+    cdef int enter(self, object pool, bint to_borrow) except -1:
         """Check that the caller may use the pool from where it is."""
         return 0
 
-    cdef int stir(self) except -1:
+    cdef int wake_loop(self) except -1:
         """For a caller that may be a finalizer or a signal handler, run as an event loop sleeps."""
         return 0
 
     cdef Parker new_parker(self):
         raise NotImplementedError
 
-    cdef object spawn(self, Errand errand):
-        """Run the errand beside the caller, in a copy of its context."""
+    cdef int spawn(self, object run, object abort, bint cleans_up) except -1:
+        """Run beside the caller, in a copy of its context."""
         raise NotImplementedError
 
-    cdef object see_through(self, Errand errand):
-        """Run the errand whatever becomes of the caller. Returns None, or a task to wait for."""
+    cdef object run_to_end(self, object run, object abort):
+        """Run whatever becomes of the caller. Returns None, or a task to give to `join`."""
         raise NotImplementedError
 
-    cdef object bound(self, object awaitable, int64_t deadline):
-        """Returns the awaitable, made to raise TimeoutError at the deadline."""
+    cdef object join(self, object rest):
+        """What to await for a coroutine, or for a task that must outlive a cancellation."""
+        return rest
+
+    cdef bint can_await(self, object awaitable, str hook, str pool_name) except -1:
+        """False if what a hook returned is to be taken as it is."""
+        return True
+
+    cdef object await_hook(self, object awaitable, int64_t deadline):
+        """What to await for a hook's result. It raises TimeoutError at the deadline."""
         raise NotImplementedError
 
-    cdef object breathe(self):
+    cdef object call_if_quick(self, object awaitable):
+        """A hook's result if it can be had without suspending, or else NO_OBJECT."""
+        raise NotImplementedError
+
+    cdef object yield_now(self):
         """Let borrowers run in the middle of a long job. Returns what to await."""
         raise NotImplementedError
 
-
-cdef inline double seconds_until(int64_t deadline) noexcept:
-    return max(deadline - perf_counter_ns(), 0) * 1e-9
+    cdef Runtime for_forked_child(self, WaitQueue* parents):
+        raise NotImplementedError
 
 
 @cython.final
@@ -103,6 +93,7 @@ cdef class CancelToken:
 
     def cancel(self):
         """Make every borrow that carries the token, now or later, raise BorrowCancelled."""
+        # A waiter adds its parker before it looks at the flag, so one of the two sees the other.
         self.cancelled = True
         for parker in self.parkers.copy():
             (<Parker>parker).wake_from_anywhere()

@@ -1,29 +1,25 @@
 # The runtime for threads and gevent. `threading` and `time` are consulted at each use, so that
 # gevent may patch them after this module is imported.
 
-import _thread
 import contextvars as _contextvars
 import threading as _threading
 import time as _time
 
+from cpython.pythread cimport (
+    PyThread_allocate_lock, PyThread_free_lock, PyThread_release_lock, PyThread_type_lock
+)
 
-class _Escape(BaseException):
-    """Carries a StopIteration out of a flow, where it would turn into RuntimeError."""
+from hotpool._observe import reports as _reports
+
+cdef extern from "pythread.h" nogil:
+    bint PyThread_acquire_lock_timed(PyThread_type_lock lock, long long microseconds, bint signals)
 
 
 cpdef object drive(object flow):
     """Run a flow of a threaded pool. It blocks instead of suspending, so one step ends it."""
     cdef PyObject* result = NULL
-    try:
-        PyIter_Send(flow, None, &result)
-    except _Escape as escape:
-        error = escape.args[0]
-    else:
-        return adopt(result)
-    try:
-        raise error
-    finally:
-        error = None
+    PyIter_Send(flow, None, &result)
+    return adopt(result)
 
 
 def start_thread(target, str name):
@@ -32,7 +28,8 @@ def start_thread(target, str name):
     `Thread.start` waits on an Event, which a signal handler that raises can break. So the caller
     makes one C call, and a thread that gets no signals does the rest.
     """
-    cdef bint counted = may_use_futex()
+    # The fork gate counts real threads, which gevent's are not.
+    cdef bint counted = HAS_GIL and getattr(_threading.Lock, "__module__", None) == "_thread"
     add_atomically(&awake_threads, 2 * counted)
     try:
         _thread.start_new_thread(_start_named_thread, (target, name, counted))
@@ -67,94 +64,97 @@ def _run_in_background(target, bint counted):
 @cython.internal
 @cython.final
 cdef class LockParker(Parker):
-    cdef object bell  # a lock that is held, except between a wake and the end of the sleep
+    cdef object lock  # held, except between a wake and the end of the sleep
 
     def __cinit__(self):
-        self.bell = _threading.Lock()
-        self.bell.acquire()
+        self.lock = _threading.Lock()
+        self.lock.acquire()
 
     cdef object park(self, int64_t until):
         PyErr_CheckSignals()  # one that has already arrived would not break the wait
-        self.bell.acquire(True, min(seconds_until(until), LONGEST_PARK))
+        self.lock.acquire(True, min(seconds_until(until), LONGEST_PARK))
         return DONE
 
     cdef int wake(self) except -1:
         try:
-            self.bell.release()
+            self.lock.release()
         except RuntimeError:
-            if self.bell.locked():  # not the spare wake that it seemed
-                self.bell.release()
+            if self.lock.locked():  # not the spare wake that it seemed
+                self.lock.release()
         return 0
-
-
-cdef enum:
-    SLOW_RETAKE_NS = 1000000  # a wake that takes this long has lost the GIL to a busy thread
-    KEEP_GIL_FACTOR = 200  # wakes then keep the GIL for so many times the loss,
-    LONGEST_KEEP_NS = 2000000000  # within reason: the whole process may have been stopped
-
-cdef int64_t keep_gil_until = 0
 
 
 @cython.internal
 @cython.final
-cdef class FutexParker(Parker):
-    """Waking a thread takes microseconds, in which others that want the GIL would go to sleep for
-    it and need waking in turn. So the waker lets go of the GIL, which guards these fields."""
+cdef class BackgroundParker(Parker):
+    """For hotpool's own threads, which pass the fork gate before they take the GIL again."""
 
-    cdef int rung
-    cdef bint asleep
+    cdef PyThread_type_lock lock
+    cdef bint woken  # the GIL guards it
+
+    def __cinit__(self):
+        self.lock = PyThread_allocate_lock()
+        if self.lock == NULL:
+            raise MemoryError
+        PyThread_acquire_lock_timed(self.lock, 0, False)
+
+    def __dealloc__(self):
+        if self.lock != NULL:
+            PyThread_free_lock(self.lock)
 
     cdef object park(self, int64_t until):
-        PyErr_CheckSignals()  # one that has already arrived would not break the wait
         cdef double seconds = min(seconds_until(until), LONGEST_PARK)
-        self.asleep = True
         with nogil:
             note_asleep()
-            futex_wait(&self.rung, seconds)
+            acquired = PyThread_acquire_lock_timed(self.lock, <long long>(seconds * 1e6) + 1, False)
             note_awake()
-        self.asleep = self.rung = False
-        PyErr_CheckSignals()
+        self.woken &= not acquired
         return DONE
 
     cdef int wake(self) except -1:
-        global keep_gil_until
-        cdef int64_t began, taken
-        self.rung = True
-        if not self.asleep:
-            return 0
-        self.asleep = False
-        began = perf_counter_ns()
-        if began < keep_gil_until:
-            futex_wake(&self.rung)
-            return 0
-        with nogil:
-            futex_wake(&self.rung)
-        taken = perf_counter_ns() - began
-        if taken >= SLOW_RETAKE_NS:
-            keep_gil_until = began + min(taken * KEEP_GIL_FACTOR, LONGEST_KEEP_NS)
+        if not self.woken:
+            self.woken = True
+            PyThread_release_lock(self.lock)
         return 0
 
 
-cdef bint may_use_futex() except -1:
-    """Not once gevent has patched the locks, since it would stop every greenlet."""
-    return HAS_FUTEX and getattr(_threading.Lock, "__module__", None) == "_thread"
+def _drive_new(run):
+    drive(run())
 
 
 @cython.internal
 @cython.final
 cdef class ThreadRuntime(Runtime):
     cdef Parker new_parker(self):
-        return FutexParker() if may_use_futex() else LockParker()
+        return BackgroundParker() if is_background else LockParker()
 
-    cdef object spawn(self, Errand errand):
-        start_thread(_partial(_contextvars.copy_context().run, errand.drive), "hotpool-create")
+    cdef int spawn(self, object run, object abort, bint cleans_up) except -1:
+        try:
+            start_thread(_partial(_contextvars.copy_context().run, _drive_new, run), "hotpool-hook")
+        except BaseException:
+            abort()
+            raise
+        return 0
 
-    cdef object see_through(self, Errand errand):
-        drive(errand.run())
+    cdef object run_to_end(self, object run, object abort):
+        drive(run())
 
-    cdef object breathe(self):
+    cdef bint can_await(self, object awaitable, str hook, str pool_name) except -1:
+        if isinstance(awaitable, _Coroutine):
+            awaitable.close()
+            raise _reports.NotAwaited(
+                f"the {hook} hook of pool {pool_name!r} returned a coroutine, which a threaded "
+                "pool cannot await; use AsyncPool or AsyncKeyedPool"
+            )
+        return False
+
+    cdef object yield_now(self):
         _time.sleep(1e-6)  # merely dropping the GIL would take it back before another thread woke
         return DONE
+
+    cdef Runtime for_forked_child(self, WaitQueue* parents):
+        wake_notified(parents)  # greenlets outlive a fork
+        return self
 
 
 cdef Runtime THREADS = ThreadRuntime()

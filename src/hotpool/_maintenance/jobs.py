@@ -1,4 +1,4 @@
-"""When a pool's maintenance runs. The same schedule serves the evictor thread and event loops."""
+"""When a pool's maintenance runs. The same schedule serves threads and event loops."""
 
 from __future__ import annotations
 
@@ -6,12 +6,9 @@ import math
 import time
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-if TYPE_CHECKING:
-    from hotpool._pools.base import BasePool
-
-# Does one round of a chore, and returns the seconds until the next, or None.
+# Does one round of a job, and returns the seconds until the next, or None.
 Work: TypeAlias = Callable[[Any], Awaitable[float | None]]
 
 _RETRY_DELAY = 1.0
@@ -21,7 +18,7 @@ class Timer(Protocol):
     def cancel(self) -> object: ...
 
 
-class Host(Protocol):
+class Scheduler(Protocol):
     """A thread that runs callbacks one at a time, and flows beside them."""
 
     def post(self, callback: Callable[[], None], *, urgent: bool = True) -> None:
@@ -32,15 +29,15 @@ class Host(Protocol):
     def launch(self, flow: Coroutine[Any, Any, None]) -> None: ...
 
 
-class Chore:
+class PeriodicJob:
     """One recurring job of one pool, which it holds weakly. It never runs twice at once."""
 
-    def __init__(self, host: Host, pool: BasePool[Any], work: Work) -> None:
-        self._host = host
+    def __init__(self, scheduler: Scheduler, pool: object, work: Work) -> None:
+        self._scheduler = scheduler
         self._pool = weakref.ref(pool)
         self._work = work
         self._stopped = False
-        # These belong to the host's thread.
+        # These belong to the scheduler's thread.
         self._due = math.inf
         self._timer: Timer | None = None
         self._running = False
@@ -48,11 +45,11 @@ class Chore:
     def request(self, delay: float) -> None:
         """Run within `delay` seconds."""
         due = time.monotonic() + delay
-        self._host.post(lambda: self._plan(due))
+        self._scheduler.post(lambda: self._plan(due))
 
     def stop(self) -> None:
         self._stopped = True
-        self._host.post(self._cancel_timer, urgent=False)
+        self._scheduler.post(self._cancel_timer, urgent=False)
 
     def _plan(self, due: float) -> None:
         if due < self._due:
@@ -62,7 +59,7 @@ class Chore:
     def _set_timer(self) -> None:
         self._cancel_timer()
         if self._due < math.inf and not (self._running or self._stopped):
-            self._timer = self._host.call_later(self._due - time.monotonic(), self._start)
+            self._timer = self._scheduler.call_later(self._due - time.monotonic(), self._start)
 
     def _cancel_timer(self) -> None:
         if self._timer is not None:
@@ -73,7 +70,7 @@ class Chore:
         self._timer = None
         self._due = math.inf
         self._running = True
-        self._host.launch(self._run())
+        self._scheduler.launch(self._run())
 
     async def _run(self) -> None:
         delay: float | None = None
@@ -84,7 +81,7 @@ class Chore:
                 delay = await self._work(pool)
         finally:
             pool = None
-            self._host.post(lambda: self._finish(delay))
+            self._scheduler.post(lambda: self._finish(delay))
 
     def _finish(self, delay: float | None) -> None:
         self._running = False

@@ -7,7 +7,7 @@ import weakref
 from functools import partial
 
 
-class TakenBack:
+class ReclaimedObjects:
     """A set by identity that keeps nothing alive for longer than one maintenance interval."""
 
     __slots__ = ("_entries",)

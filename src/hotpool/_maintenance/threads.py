@@ -1,7 +1,7 @@
 """The threads that run maintenance for every threaded pool of the process.
 
-One thread keeps time and never runs a hook. One worker runs the chores, and another is started
-only while chores are kept waiting. All are daemons, and end when they have nothing to do.
+One thread keeps time and never runs a hook. One worker runs the jobs, and another is started
+only while jobs are kept waiting. All are daemons, and end when they have nothing to do.
 """
 
 from __future__ import annotations
@@ -20,24 +20,24 @@ from hotpool._observe.reports import logger
 from hotpool._process.fork import after_fork
 from hotpool.pool_core import BlockingDeque, drive, start_thread
 
-_LINGER = 0.25  # how long a thread with nothing to do stays
-_STALL = 0.05  # with chores queued and none started for this long, a hook is hanging
+_IDLE_TIMEOUT = 0.25  # how long a thread with nothing to do stays
+_STALL = 0.05  # with jobs queued and none started for this long, a hook is hanging
 _LONGEST_BACKLOG = 0.5
 
 
 class _Timer:
-    __slots__ = ("_evictor", "callback")
+    __slots__ = ("_scheduler", "callback")
 
-    def __init__(self, evictor: Evictor, callback: Callable[[], None]) -> None:
-        self._evictor = evictor
+    def __init__(self, scheduler: ThreadScheduler, callback: Callable[[], None]) -> None:
+        self._scheduler = scheduler
         self.callback: Callable[[], None] | None = callback
 
     def cancel(self) -> None:
         self.callback = None
-        self._evictor.note_cancelled()
+        self._scheduler.note_cancelled()
 
 
-class Evictor:
+class ThreadScheduler:
     def __init__(self) -> None:
         # These deques need no Python lock, so a finalizer or a signal handler may append.
         self._posts: BlockingDeque[Callable[[], None]] = BlockingDeque()
@@ -77,7 +77,7 @@ class Evictor:
 
     def launch(self, flow: Coroutine[Any, Any, None]) -> None:
         self._backlog.append((time.monotonic(), flow))
-        self._staff()
+        self._start_worker_if_needed()
 
     def _keep_time(self) -> None:
         # The thread claims the job itself, so an interrupted or doubled start does no harm.
@@ -97,7 +97,7 @@ class Evictor:
         """Run one callback, or wait for one. False when there is nothing left to wait for."""
         while self._timers and self._timers[0][2].callback is None:
             heapq.heappop(self._timers)  # or the thread would stay for a cancelled timer
-        wait = self._timers[0][0] - time.monotonic() if self._timers else _LINGER
+        wait = self._timers[0][0] - time.monotonic() if self._timers else _IDLE_TIMEOUT
         if wait <= 0:
             callback = heapq.heappop(self._timers)[2].callback
         else:
@@ -109,7 +109,7 @@ class Evictor:
             callback()
         return True
 
-    def _staff(self) -> None:
+    def _start_worker_if_needed(self) -> None:
         try:
             waiting_since = self._backlog.peekleft()[0]
         except Empty:
@@ -128,12 +128,12 @@ class Evictor:
 
     def _watch(self) -> None:
         self._watching = False
-        self._staff()
+        self._start_worker_if_needed()
 
     def _work(self) -> None:
         with suppress(Empty):
             while self is _current:
-                flow = self._backlog.popleft(_LINGER)[1]
+                flow = self._backlog.popleft(_IDLE_TIMEOUT)[1]
                 self._last_start = time.monotonic()
                 try:
                     drive(flow)
@@ -145,7 +145,7 @@ class Evictor:
 
     def _worker_left(self) -> None:
         self._workers -= 1
-        self._staff()
+        self._start_worker_if_needed()
 
 
 def _start_thread(target: Callable[[], None], name: str) -> bool:
@@ -158,16 +158,16 @@ def _start_thread(target: Callable[[], None], name: str) -> bool:
     return True
 
 
-_current = Evictor()
+_current = ThreadScheduler()
 
 
-def current() -> Evictor:
+def current() -> ThreadScheduler:
     return _current
 
 
 def _forget_parents_threads() -> None:
     global _current
-    _current = Evictor()
+    _current = ThreadScheduler()
 
 
 after_fork(_forget_parents_threads)

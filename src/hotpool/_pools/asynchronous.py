@@ -3,39 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, cast, overload
 
 from hotpool._config.kinds import PoolKind
-from hotpool._config.options import PoolOptions
-from hotpool._maintenance.jobs import Host
+from hotpool._config.options import PoolConfig, PoolOptions
+from hotpool._maintenance.jobs import Scheduler
 from hotpool._pools.base import BasePool
 from hotpool._pools.factory import Factory, Hook
 from hotpool._pools.threaded import Keyed
 from hotpool.pool_core import AsyncCore, KeyedAsyncCore, PlainAsyncCore, own_fast_methods
-
-if TYPE_CHECKING:
-    from hotpool._config.options import PoolConfig
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 Member = TypeVar("Member")
 
 
-class OnLoop(BasePool[T], AsyncCore[T]):
+class AsyncBase(BasePool[T], AsyncCore[T]):
     """What the two async pools add."""
 
     __slots__ = ()
 
-    def _host(self) -> Host:
-        binding = self._home().binding
+    def _new_loop_owner(self) -> Any:
+        from hotpool._asyncio.loop_owner import LoopOwner  # only now, since it loads asyncio
+
+        return LoopOwner()
+
+    def _scheduler(self) -> Scheduler:
+        binding = self._loop_owner().binding
         assert binding is not None  # a pool is bound before it starts
-        return binding
+        return cast("Scheduler", binding)
 
     def _stop_maintenance(self) -> None:
         super()._stop_maintenance()
-        binding = self._home().binding
+        binding = self._loop_owner().binding
         if binding is not None and self.closed and self._is_empty():
-            binding.dismiss()
+            binding.end()
 
     async def __aenter__(self) -> Self:
         return self
@@ -52,10 +54,20 @@ class OnLoop(BasePool[T], AsyncCore[T]):
 
 
 @own_fast_methods
-class AsyncPool(OnLoop[T], PlainAsyncCore[T], Generic[T]):
+class AsyncPool(AsyncBase[T], PlainAsyncCore[T], Generic[T]):
     """A pool of objects for asyncio, with the options of Pool. Each hook may be sync or async.
 
     It belongs to the loop that first borrows from it, until that loop ends.
+
+    Args:
+        factory: A callable that makes an object, or a `Factory`, whose hooks the others override.
+        activate: Makes an object ready, before each loan.
+        validate: Says whether an object still works. A falsy result or an exception fails it.
+        passivate: Resets an object, after each loan.
+        destroy: Releases what an object holds, when it leaves the pool.
+        name: Names the pool in errors, logs and metrics.
+        config: Options, which the keywords override.
+        **options: Options, as `PoolConfig` takes them.
     """
 
     __slots__ = ()
@@ -123,15 +135,38 @@ class AsyncPool(OnLoop[T], PlainAsyncCore[T], Generic[T]):
         config: PoolConfig | None = None,
         **options: Unpack[PoolOptions],
     ) -> AsyncPool[Member]:
-        """A pool over a fixed set, such as devices or licences. None is lost or destroyed."""
+        """Build a pool over a fixed set, such as devices or licences. None is ever destroyed.
+
+        Args:
+            objects: The members of the set.
+            activate: Makes an object ready, before each loan.
+            validate: Says whether an object works now.
+            passivate: Resets an object, after each loan.
+            name: Names the pool in errors, logs and metrics.
+            config: Options, which the keywords override.
+            **options: Options, as `PoolConfig` takes them.
+        """
         hooks = (activate, validate, passivate, None)
         pool: AsyncPool[Any] = cls.__new__(cls)
         return pool._set_up_fixed(objects, hooks, name, config, options)
 
 
 @own_fast_methods
-class AsyncKeyedPool(Keyed[K, T], OnLoop[T], KeyedAsyncCore[K, T], Generic[K, T]):
-    """One sub-pool for each key, under one shared total, for asyncio. See KeyedPool."""
+class AsyncKeyedPool(Keyed[K, T], AsyncBase[T], KeyedAsyncCore[K, T], Generic[K, T]):
+    """One sub-pool for each key, under one shared total, for asyncio.
+
+    It has the options of KeyedPool. Each hook may be sync or async.
+
+    Args:
+        factory: A callable that makes an object for the key that it is given, or a `Factory`.
+        activate: Makes an object ready, before each loan.
+        validate: Says whether an object still works. A falsy result or an exception fails it.
+        passivate: Resets an object, after each loan.
+        destroy: Releases what an object holds, when it leaves the pool.
+        name: Names the pool in errors, logs and metrics.
+        config: Options, which the keywords override.
+        **options: Options, as `PoolConfig` takes them.
+    """
 
     __slots__ = ()
     _KIND = PoolKind.ASYNC | PoolKind.KEYED

@@ -1,27 +1,22 @@
-"""What every pool has above the core: set-up, configuration, statistics and maintenance."""
+"""What every pool has above the core: set-up, configuration, statistics and listeners."""
 
 from __future__ import annotations
 
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from types import ModuleType, SimpleNamespace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, Unpack, cast
+from typing import Any, ClassVar, Self, TypeVar, Unpack, cast
 
-from hotpool import pool_core
 from hotpool._config.kinds import PoolKind
-from hotpool._config.options import PoolOptions
+from hotpool._config.options import PoolConfig, PoolOptions, resolve
 from hotpool._config.rules import is_async
 from hotpool._errors import PoolError
-from hotpool._maintenance.jobs import Chore, Host, Work
-from hotpool._maintenance.reclaimed import TakenBack
+from hotpool._maintenance.reclaimed import ReclaimedObjects
+from hotpool._observe.stats import ObjectInfo, PoolStats, site_of
 from hotpool._pools.factory import Factory, GivenHooks, Hooks, read_hooks
-from hotpool.pool_core import PoolCore, PoolEvent
-
-if TYPE_CHECKING:
-    from hotpool._config.options import PoolConfig
-    from hotpool._maintenance.dropped import DroppedObjects
-    from hotpool._observe.stats import ObjectInfo, PoolStats
+from hotpool._pools.maintained import Maintained, PoolState
+from hotpool._pools.pickling import reduce_pool
+from hotpool.pool_core import PoolEvent, open_pools
 
 T = TypeVar("T")
 
@@ -30,13 +25,11 @@ build_watchers: list[Callable[[BasePool[Any]], None]] = []
 # Called as a pool closes, once it is empty, and when its event loop ends; perhaps in a finalizer.
 close_watchers: list[Callable[[BasePool[Any]], None]] = []
 
-_inherited: list[object] = []  # never freed, since some objects close when they are
 _numbers = itertools.count(1)
-_SHORTEST_LEAK_CHECK = 0.01
 
 
-class BasePool(PoolCore[T]):
-    """What all kinds of pool have in common. For `isinstance` and annotations."""
+class BasePool(Maintained[T]):
+    """What all kinds of pool have in common. Use it for `isinstance` and in annotations."""
 
     # No instance dictionary, which makes a method call quicker.
     __slots__ = ()
@@ -50,10 +43,10 @@ class BasePool(PoolCore[T]):
         name: str | None,
         config: PoolConfig | None,
         options: Mapping[str, object],
-        kind: PoolKind = PoolKind.PLAIN,
+        members: list[T] | None = None,
     ) -> None:
         hooks = read_hooks(factory, given, allow_async=PoolKind.ASYNC in self._KIND)
-        self._set_up_hooks(hooks, name, config, options, kind)
+        self._set_up_hooks(hooks, name, config, options, members)
 
     def _set_up_hooks(
         self,
@@ -61,17 +54,24 @@ class BasePool(PoolCore[T]):
         name: str | None,
         config: PoolConfig | None,
         options: Mapping[str, object],
-        kind: PoolKind = PoolKind.PLAIN,
+        members: list[T] | None = None,
     ) -> None:
-        resolve, reports, stats = _load_the_rest()
-        kind = self._KIND if kind is PoolKind.PLAIN else self._KIND | kind
+        kind = self._KIND if members is None else self._KIND | PoolKind.FIXED
         config = resolve(kind, config, options, can_validate=hooks["validate"] is not None)
         if name is None:
             name = f"pool-{next(_numbers)}"
         elif not isinstance(name, str):
             raise TypeError(f"name must be a str or None; got {name!r}")
-        state = _State(kind, hooks)
-        self._open(str.__str__(name), self._hooks_to_call(hooks), config, state, reports, stats)
+        self._open(
+            str.__str__(name),
+            self._hooks_to_call(hooks),
+            config,
+            PoolState(kind, hooks),
+            ReclaimedObjects(),
+            self._new_loop_owner(),
+            PoolKind.KEYED in kind,
+            members,
+        )
         for watch in tuple(build_watchers):
             watch(self)
 
@@ -90,12 +90,20 @@ class BasePool(PoolCore[T]):
             raise ValueError("a fixed set cannot hold the very same object twice")
         _keep_fixed_size(options, len(members))
         options = {**options, "max_size": len(members)}
-        self._set_up(_nothing_to_create, given, name, config, options, PoolKind.FIXED)
-        self._adopt(members)
+        self._set_up(_nothing_to_create, given, name, config, options, members)
         return self
 
     def _hooks_to_call(self, hooks: Hooks) -> tuple[Callable[..., Any] | None, ...]:
+        """A subclass may wrap the hooks here. Those that are pickled stay as they were given."""
         return tuple(hooks.values())
+
+    def _new_loop_owner(self) -> Any:
+        return None
+
+    def _stop_maintenance(self) -> None:
+        super()._stop_maintenance()
+        for watch in close_watchers:
+            watch(self)
 
     @property
     def factory_name(self) -> str:
@@ -109,22 +117,26 @@ class BasePool(PoolCore[T]):
 
     @property
     def build_site(self) -> str | None:
-        """File, line and function where the pool was built."""
-        from hotpool._observe.stats import site_of
-
+        """The file, line and function where the pool was built."""
         return site_of(self._build_stack())
 
     def configure(self, **options: Unpack[PoolOptions]) -> None:
         """Change options of the live pool: all of them or, if one is bad, none.
 
-        Growing serves waiters at once. A smaller `max_size` destroys idle objects now, and lent
-        ones as they come back. Other limits apply from the next borrow, return or pass.
+        A larger `max_size` serves waiters at once. A smaller one destroys idle objects now, and
+        lent ones as they come back. Other limits apply from the next borrow, return or pass.
+
+        Args:
+            **options: The options to change, as `PoolConfig` takes them.
+
+        Raises:
+            TypeError: An option is unknown, or its value has the wrong type.
+            ValueError: A value is out of range, or does not suit this kind of pool.
         """
         old = self.config
         state = self._state
         if PoolKind.FIXED in state.kind:
             _keep_fixed_size(options, old.max_size)
-        resolve = _load_the_rest()[0]
         can_validate = state.hooks["validate"] is not None
         while not self._swap_config(
             old, resolve(state.kind, old, options, can_validate=can_validate)
@@ -135,24 +147,35 @@ class BasePool(PoolCore[T]):
         self._trim()
 
     def stats(self) -> PoolStats:
-        """One consistent reading of the gauges, counters and timings. Safe from any thread."""
-        return self._snapshot()
+        """Take one consistent reading of the counts and timings. It is safe from any thread."""
+        return self._stats()
 
     def objects(self) -> list[ObjectInfo]:
-        """An ObjectInfo for each of the pool's objects, oldest first."""
+        """Describe each of the pool's objects, oldest first."""
         # One at a time, so that borrowers are not held up by a large pool.
-        found = [self._describe(obj) for obj in self._objects()]
+        found = [self._describe(obj) for obj in self._list(False)]
         return sorted(filter(None, found), key=lambda info: -info.age)
 
     def add_listener(self, listener: Callable[[PoolEvent], object]) -> None:
-        """Call `listener` with each PoolEvent, on the thread where it happens."""
+        """Have a function called with each event, on the thread where the event happens.
+
+        Args:
+            listener: A quick function that is not async. An `Exception` from it is only logged.
+        """
         if not callable(listener) or is_async(listener):
             raise TypeError(f"a listener must be a callable that is not async; got {listener!r}")
         while not self._swap_listeners(old := self._listeners(), (*old, listener)):
             pass
 
     def remove_listener(self, listener: Callable[[PoolEvent], object]) -> None:
-        """Stop calling `listener`. Raises ValueError if it is not attached."""
+        """Stop calling a listener.
+
+        Args:
+            listener: What was given to `add_listener`.
+
+        Raises:
+            ValueError: It is not a listener of this pool.
+        """
         while listener in (old := self._listeners()):
             place = old.index(listener)
             if self._swap_listeners(old, old[:place] + old[place + 1 :]):
@@ -160,124 +183,23 @@ class BasePool(PoolCore[T]):
         raise ValueError(f"{listener!r} is not a listener of pool {self.name!r}")
 
     def __repr__(self) -> str:
-        try:
-            max_size = self.config.max_size
-        except PoolError:
+        if self._state is None:
             return f"<{type(self).__name__}, not initialised>"
         switch = "closed, " if self.closed else "paused, " if self.paused else ""
         return (
             f"<{type(self).__name__} {self.name!r}: {switch}{self.num_active} active, "
-            f"{self.num_idle} idle, {self.num_waiting} waiting, max_size={max_size}>"
+            f"{self.num_idle} idle, {self.num_waiting} waiting, max_size={self.config.max_size}>"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from hotpool._pools.pickling import reduce_pool
-
         return reduce_pool(self)
 
     def __copy__(self) -> Self:
-        """A pool stands for its limits, so a copy is the same pool."""
+        """A copy with limits of its own would double them, so a copy is the same pool."""
         return self
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
-
-    # Maintenance. The core calls the first four.
-
-    def _forked(self) -> None:
-        state = self._state
-        state.chores = {}
-        if state.dropped is not None:
-            _inherited.append((state.dropped, state.dropped.live_holders()))
-            state.dropped = None
-
-    def _dropped(self, obj: T) -> None:
-        from hotpool._maintenance.dropped import DroppedObjects
-        from hotpool._observe.reports import hook_failed
-
-        state, destroy = self._state, self._state.hooks["destroy"]
-        if destroy is not None:
-            if state.dropped is None:
-                named: Any = SimpleNamespace(name=self.name, config=self.config)
-                report = functools.partial(hook_failed, named, "destroy")
-                state.dropped = DroppedObjects(destroy, report)
-            state.dropped.add(obj, self._host())
-
-    def _start_maintenance(self) -> None:
-        for work, period in self._periods().items():
-            if period is not None:
-                self._chore(work).request(period)
-
-    def _request_refill(self) -> None:
-        self._chore(_refill).request(0)
-
-    def _stop_maintenance(self) -> None:
-        chores = self._state.chores
-        for work, chore in chores.copy().items():
-            chore.stop()
-            chores.pop(work, None)
-        for watch in close_watchers:
-            watch(self)
-
-    def _host(self) -> Host:
-        raise NotImplementedError
-
-    def _periods(self) -> dict[Work, float | None]:
-        """The recurring chores, and the seconds between their rounds."""
-        config = self.config
-        limits = [limit for limit in (config.leak_after, config.abandon_after) if limit]
-        interval = config.eviction_interval
-        leak_check = max(min(limits) / 4, _SHORTEST_LEAK_CHECK) if limits and interval else None
-        return {_sweep: interval, _check_loans: leak_check}
-
-    def _chore(self, work: Work) -> Chore:
-        chores = self._state.chores
-        chore = chores.get(work) or chores.setdefault(work, Chore(self._host(), self, work))
-        if self.closed:  # a close on another thread may have just missed this chore
-            chore.stop()
-        return chore
-
-
-@functools.cache
-def _load_the_rest() -> tuple[Callable[..., PoolConfig], ModuleType, ModuleType]:
-    """With the first pool. At the top, `logging` and `dataclasses` would double the time of
-    `import hotpool`; any later, a finalizer might be the one to import them."""
-    from hotpool._config.options import resolve
-    from hotpool._maintenance import dropped  # noqa: F401
-    from hotpool._observe import reports, stats
-
-    return resolve, reports, stats
-
-
-class _State:
-    """The Python layer's share of a pool, which the core keeps for it."""
-
-    __slots__ = ("chores", "dropped", "hooks", "identity", "kind", "notes", "taken_back")
-
-    def __init__(self, kind: PoolKind, hooks: Hooks) -> None:
-        self.kind = kind
-        self.hooks = hooks
-        self.chores: dict[Work, Chore] = {}
-        self.dropped: DroppedObjects | None = None
-        self.taken_back = TakenBack()
-        self.identity: dict[str, str] = {}  # gains a token when the pool is first pickled
-        self.notes: dict[object, Any] = {}  # what watchers remember of this pool
-
-
-async def _sweep(pool: BasePool[Any]) -> float | None:
-    if pool._periods()[_sweep] is not None:
-        await pool._sweep(True)
-    return pool._periods()[_sweep]
-
-
-async def _check_loans(pool: BasePool[Any]) -> float | None:
-    if pool._periods()[_check_loans] is not None:
-        await pool._sweep(False)
-    return pool._periods()[_check_loans]
-
-
-async def _refill(pool: BasePool[Any]) -> float | None:
-    return await pool._refill()
 
 
 def _keep_fixed_size(options: Mapping[str, object], size: int | None) -> None:
@@ -296,5 +218,5 @@ def _nothing_to_create() -> None:
 
 
 def pools() -> list[BasePool[Any]]:
-    """The open pools of this process, oldest first. Being listed does not keep a pool alive."""
-    return cast("list[BasePool[Any]]", pool_core.open_pools())
+    """List the open pools of this process, oldest first. Being listed keeps no pool alive."""
+    return cast("list[BasePool[Any]]", open_pools())

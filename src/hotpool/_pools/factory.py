@@ -24,7 +24,11 @@ class Factory(Generic[T]):
     """
 
     def create(self, *args: Any, **kwargs: Any) -> T | Awaitable[T]:
-        """Make an object. In a keyed pool this receives the key, and otherwise nothing."""
+        """Make an object.
+
+        Args:
+            *args: In a keyed pool, the key. Otherwise there are no arguments.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define create()")
 
     def activate(self, obj: T, /) -> object:

@@ -4,31 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 from hotpool._config.kinds import PoolKind
-from hotpool._config.options import PoolOptions
-from hotpool._maintenance.jobs import Host
+from hotpool._config.options import PoolConfig, PoolOptions
+from hotpool._observe.stats import PoolStats
 from hotpool._pools.base import BasePool
 from hotpool._pools.factory import Factory, Hook
 from hotpool.pool_core import KeyedThreadCore, PlainThreadCore, own_fast_methods
 
-if TYPE_CHECKING:
-    from hotpool._config.options import PoolConfig
-    from hotpool._observe.stats import PoolStats
-
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 Member = TypeVar("Member")
-
-
-class _Threaded(BasePool[T]):
-    __slots__ = ()
-
-    def _host(self) -> Host:
-        from hotpool._maintenance import threads
-
-        return threads.current()
 
 
 class Keyed(BasePool[T], Generic[K, T]):
@@ -37,20 +24,33 @@ class Keyed(BasePool[T], Generic[K, T]):
     __slots__ = ()
 
     def keys(self) -> list[K]:
-        """The keys that have objects or waiters, or are kept warm, in no particular order."""
-        return self._keys()
+        """List the keys that have objects or waiters, or are kept warm, in no particular order."""
+        return self._list(True)
 
     def stats(self, key: K | EllipsisType = ...) -> PoolStats:
-        """The statistics of the whole pool, or of one key since it last had no objects."""
-        return self._snapshot() if key is ... else self._snapshot(key)
+        """Take one consistent reading of the counts and timings.
+
+        Args:
+            key: Read only this key, since it last had no objects, and not the whole pool.
+        """
+        return self._stats() if key is ... else self._stats(key)
 
 
 @own_fast_methods
-class Pool(_Threaded[T], PlainThreadCore[T], Generic[T]):
+class Pool(BasePool[T], PlainThreadCore[T], Generic[T]):
     """A pool of objects for threads and gevent.
 
-    `factory` is a callable that makes an object, or a Factory. The options are those of
-    PoolConfig, and override `config`. Building a pool does no I/O and starts no thread.
+    Building one does no I/O and starts no thread.
+
+    Args:
+        factory: A callable that makes an object, or a `Factory`, whose hooks the others override.
+        activate: Makes an object ready, before each loan.
+        validate: Says whether an object still works. A falsy result or an exception fails it.
+        passivate: Resets an object, after each loan.
+        destroy: Releases what an object holds, when it leaves the pool.
+        name: Names the pool in errors, logs and metrics.
+        config: Options, which the keywords override.
+        **options: Options, as `PoolConfig` takes them.
     """
 
     __slots__ = ()
@@ -92,17 +92,37 @@ class Pool(_Threaded[T], PlainThreadCore[T], Generic[T]):
         config: PoolConfig | None = None,
         **options: Unpack[PoolOptions],
     ) -> Pool[Member]:
-        """A pool over a fixed set, such as devices or licences. None is lost or destroyed."""
+        """Build a pool over a fixed set, such as devices or licences. None is ever destroyed.
+
+        Args:
+            objects: The members of the set.
+            activate: Makes an object ready, before each loan.
+            validate: Says whether an object works now.
+            passivate: Resets an object, after each loan.
+            name: Names the pool in errors, logs and metrics.
+            config: Options, which the keywords override.
+            **options: Options, as `PoolConfig` takes them.
+        """
         hooks = (activate, validate, passivate, None)
         pool: Pool[Any] = cls.__new__(cls)
         return pool._set_up_fixed(objects, hooks, name, config, options)
 
 
 @own_fast_methods
-class KeyedPool(Keyed[K, T], _Threaded[T], KeyedThreadCore[K, T], Generic[K, T]):
+class KeyedPool(Keyed[K, T], KeyedThreadCore[K, T], Generic[K, T]):
     """One sub-pool for each key, under one shared total, for threads and gevent.
 
-    `factory` receives the key. `max_size` is the total, and has no limit by default.
+    `max_size` is the total, and has no limit by default.
+
+    Args:
+        factory: A callable that makes an object for the key that it is given, or a `Factory`.
+        activate: Makes an object ready, before each loan.
+        validate: Says whether an object still works. A falsy result or an exception fails it.
+        passivate: Resets an object, after each loan.
+        destroy: Releases what an object holds, when it leaves the pool.
+        name: Names the pool in errors, logs and metrics.
+        config: Options, which the keywords override.
+        **options: Options, as `PoolConfig` takes them.
     """
 
     __slots__ = ()

@@ -9,7 +9,7 @@ from operator import methodcaller
 from typing import Any, TypeVar
 
 from hotpool import Factory, LeaseExpired, NotBorrowed, Pool, time_left
-from hotpool._maintenance.reclaimed import TakenBack
+from hotpool._maintenance.reclaimed import ReclaimedObjects
 from hotpool.dbapi._arguments import is_async
 from hotpool.dbapi._drivers import session_for
 from hotpool.dbapi._ping import Ping
@@ -46,7 +46,7 @@ class Connections(Factory[C]):
         # By id, since a sqlite3 connection takes neither attributes nor weak references.
         self._sessions: dict[int, Session] = {}
         self._pings: dict[int, Ping] = {}
-        self._closed_with_work = TakenBack()
+        self._closed_with_work = ReclaimedObjects()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._recipe, self._ping_timeout)

@@ -92,12 +92,6 @@ class ConnectionPool(Pool[C]):
     def _detached(self, obj: C) -> None:
         self._connections.forget(obj)
 
-    def _dropped(self, obj: C) -> None:
-        # A sqlite3 connection refers to itself and takes no weak reference, so the pool could
-        # never tell that it is unused, and would keep its locks. The collector closes it.
-        if type(obj).__weakrefoffset__:
-            super()._dropped(obj)
-
     @classmethod
     def of(cls, *arguments: Any, **options: Any) -> NoReturn:
         """Not available: a connection pool must be able to replace what breaks."""

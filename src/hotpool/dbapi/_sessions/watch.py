@@ -6,13 +6,10 @@ A method is shadowed by an attribute of the one connection, which refers to it o
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from hotpool.dbapi._sessions.base import Session
+from typing import Any
 
 
-def watch_use(conn: Any, name: str, session: Session) -> None:
+def watch_use(conn: Any, name: str, session: Any) -> None:
     """Mark the session as used whenever the method is called."""
     method, owner = _unbind(conn, name)
 
@@ -23,7 +20,7 @@ def watch_use(conn: Any, name: str, session: Session) -> None:
     setattr(conn, name, watched)
 
 
-def watch_replies(conn: Any, name: str, session: Session) -> None:
+def watch_replies(conn: Any, name: str, session: Any) -> None:
     """Also count the calls that end before the server's whole reply has been read."""
     method, owner = _unbind(conn, name)
 

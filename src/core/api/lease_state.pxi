@@ -1,0 +1,146 @@
+# A lease is one loan. Entering and leaving are C all the way, so a signal handler cannot run
+# between the loan's start and the `with` statement's promise to end it.
+
+from hotpool._errors import NotBorrowed
+
+cdef extern from "Python.h":
+    void PyObject_GC_Track(void* obj)
+    void PyObject_GC_UnTrack(void* obj)
+
+cdef enum Phase:
+    ENDED  # first, so that a lease which no pool made is useless
+    UNUSED
+    ACQUIRING
+    HELD
+
+# A lease that has ended is kept for reuse, which saves a quarter of the time of a `with` loan.
+# It needs a GIL, both to guard this variable and to make the reference count mean what it says.
+cdef PyObject* spare_lease = NULL
+
+
+cdef inline int64_t read_timeout(object timeout) except? -2:
+    return POOL_TIMEOUT if timeout is Ellipsis else read_duration(timeout)
+
+
+cdef inline int check_unused(Phase phase) except -1:
+    if unlikely(phase != UNUSED):
+        raise LeaseExpired(
+            f"this lease {'has ended' if phase == ENDED else 'is already in use'}; "
+            "a lease serves one loan, so call pool.lease() for another"
+        )
+    return 0
+
+
+@cython.internal
+@cython.no_gc_clear
+@cython.trashcan(True)
+cdef class LeaseState:
+    cdef PoolState pool
+    cdef object obj  # the key until the loan begins
+    cdef object cancel
+    cdef object on_exit
+    cdef Terms terms
+    cdef int64_t serial
+    cdef Phase phase
+    cdef bint by_statement
+    cdef bint finalized  # a finalizer runs only once, so this lease cannot be used again
+
+    def __init__(self):
+        raise TypeError("a lease comes from pool.lease()")
+
+    def __del__(self):
+        self.finalized = True
+        if unlikely(self.phase == HELD) and not is_mid_fork() and not is_finalizing():
+            self.recover()
+
+    cdef int recover(self) except -1:
+        """Free the slot of a lease dropped with its loan open. The object may still be in use."""
+        cdef PoolState pool = self.pool
+        cdef Ending ending = DETACH
+        self.phase = ENDED
+        if not self.is_current():
+            return 0
+        if pool.ledger.fixed:  # the set may not shrink, and only a `with` block is surely over
+            ending = RELEASE if self.by_statement else UNLEASE
+        elif reference_count(<PyObject*>self.obj) == 2:  # the pool's and the lease's
+            ending = DROP
+        try:
+            info = describe(pool.ledger, self.obj)
+        finally:
+            give_back(pool, self.obj, self.serial, True, ending, ELSEWHERE)
+        if ending == DETACH:
+            pool._dropped(self.obj)
+        _reports.lease_dropped(pool, info, not pool.ledger.fixed)
+        return 0
+
+    cdef bint is_current(self) except -1:
+        check_for_fork()
+        return touch_loan(self.pool.ledger, <PyObject*>self.obj, self.serial) == CURRENT
+
+    cdef inline Phase move(self, Phase old, Phase new) noexcept:
+        """Change phase if it is `old`, and return what it was."""
+        with cython.critical_section(self):
+            phase = self.phase
+            if phase == old:
+                self.phase = new
+        return phase
+
+    cdef inline int start_acquiring(self, bint by_statement) except -1:
+        check_unused(self.move(UNUSED, ACQUIRING))
+        self.by_statement = by_statement
+        return 0
+
+    cdef inline void begin(self, Loan* loan) noexcept:
+        self.serial = loan.serial
+        self.obj = <object>loan.obj
+        self.move(ACQUIRING, HELD)
+
+    cdef inline object end(self, Ending ending, Caller caller):
+        """Returns as `give_back` does, or NO_OBJECT if there is no loan to end."""
+        if self.move(HELD, ENDED) != HELD:
+            return NO_OBJECT
+        obj, self.obj = self.obj, None
+        pool = self.pool
+        if HAS_GIL and not self.finalized:
+            self.keep_as_spare()
+        return give_back(pool, obj, self.serial, True, ending, caller)
+
+    cdef inline void keep_as_spare(self) noexcept:
+        global spare_lease
+        self.pool = None
+        if unlikely(self.cancel is not None or self.on_exit is not None):
+            self.cancel = self.on_exit = None
+        PyObject_GC_UnTrack(<void*>self)  # or a collection under way might finalize it later
+        cdef PyObject* previous = spare_lease
+        spare_lease = new_reference(self)
+        Py_XDECREF(previous)
+
+    cdef object end_explicitly(self, Caller caller):
+        rest = self.end(RELEASE, caller)
+        if rest is NO_OBJECT:
+            raise NotBorrowed(
+                "this lease was already released" if self.phase == ENDED
+                else "this lease has not been acquired"
+            )
+        return rest
+
+    cdef inline Ending ending_for(self, object error_type) except? FAIL_BLOCK:
+        if likely(error_type is None) or self.pool is None:
+            return RELEASE
+        try:
+            keep_on = self.pool.shared["config"].keep_on
+            return RELEASE if issubclass(error_type, keep_on) else FAIL_BLOCK
+        except Exception:
+            return FAIL_BLOCK
+
+    @classmethod
+    def __class_getitem__(cls, arguments):
+        return Py_GenericAlias(cls, arguments)
+
+    def __reduce__(self):
+        raise TypeError("a lease stands for one loan, so it cannot be copied or pickled")
+
+    def __repr__(self):
+        phase = ("ended", "unused", "acquiring", "held")[<int>self.phase]
+        place = "" if self.phase == ENDED else f" on pool {self.pool.name!r}"
+        return f"<{type(self).__name__}{place}, {phase}>"

@@ -1,0 +1,41 @@
+# The live pools, and what becomes of them in a forked child.
+
+cdef dict live_pools = {}
+
+
+def open_pools():
+    check_for_fork()
+    return [pool for pool in live_members(live_pools) if not (<PoolState>pool).ledger.closed]
+
+
+cdef bint is_inherited(PoolState pool, object obj) noexcept:
+    cdef Ledger* ledger = pool.ledger.forked_from
+    while ledger != NULL and not read_slot(ledger, <PyObject*>obj, NULL):
+        ledger = ledger.forked_from
+    return ledger != NULL
+
+
+cdef int start_afresh(PoolState pool) except -1:
+    """Give the pool an empty ledger. The parent's is never freed, so no finalizer closes what
+    the parent still uses, and flows that live on in the child have something to end on."""
+    cdef Ledger* parents = pool.ledger
+    owner = new_ledger()
+    succeed(<Ledger*>owner.records, parents)
+    pool.ledger_owner.records = NULL
+    pool.ledger_owner = owner
+    pool.ledger = <Ledger*>owner.records
+    pool.shared["create_error"] = (None, 0)
+    pool.runtime = pool.runtime.for_forked_child(&parents.waits)
+    pool._forked()
+    return 0
+
+
+def _start_pools_afresh():
+    pools = live_members(live_pools)
+    for pool in pools:  # all first, since a finalizer that the next step runs may use any pool
+        reset_lock(&(<PoolState>pool).ledger.waits)
+    for pool in pools:
+        start_afresh(pool)
+
+
+after_fork(_start_pools_afresh)

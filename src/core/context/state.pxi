@@ -1,0 +1,80 @@
+# A pool as the flows see it: its ledger, its runtime and its hooks.
+
+from hotpool._errors import PoolClosed, PoolError
+
+
+@cython.internal
+@cython.no_gc_clear
+cdef class PoolState(Upcalls):
+    cdef Ledger* ledger  # replaced in a forked child, so a flow keeps to the one that it began on
+    cdef Runtime runtime
+    cdef bint has_listeners
+    cdef bint decorates  # a borrow has more to do than hand out the object
+    cdef object create
+    cdef object activate
+    cdef object validate
+    cdef object passivate
+    cdef object destroy
+    cdef object abandon
+    cdef GcOwner ledger_owner
+    cdef dict shared  # what threads replace while others read it, which a plain field is unfit for
+    cdef readonly str name
+
+    def __cinit__(self):
+        self.ledger_owner = new_ledger()
+        self.ledger = <Ledger*>self.ledger_owner.records
+        self.runtime = THREADS
+        self.shared = {
+            "config": None, "create_error": (None, 0), "listeners": (), "guard_class": (None, None)
+        }
+
+
+cdef int check_initialised(PoolState pool) except -1:
+    check_for_fork()
+    if pool.shared["config"] is None:
+        raise PoolError(f"{type(pool).__name__}.__init__() has not been called on this pool")
+    return 0
+
+
+cdef inline int enter(PoolState pool) except -1:
+    """Check that the pool is open, and that the caller may borrow from where it is."""
+    check_for_fork()
+    if unlikely(pool.ledger.closed):
+        check_initialised(pool)
+        raise PoolClosed(f"pool {pool.name!r} is closed")
+    return pool.runtime.enter(pool, True)
+
+
+cdef inline int after_transition(PoolState pool, Ledger* ledger) except -1:
+    """Do what could not be done under the lock. Every transition is soon followed by this."""
+    if unlikely(ledger.waits.has_deferred):
+        run_deferred(pool, ledger)
+    return 0
+
+
+cdef int run_deferred(PoolState pool, Ledger* ledger) except -1:
+    cdef bint refill = False
+    wake_notified(&ledger.waits)
+    free_subpools(take_deferred(ledger, &refill))
+    if ledger.closed and not ledger.inherited:
+        pool._stop_maintenance()  # again, since an async pool stays on its loop until it is empty
+    elif refill:
+        try:
+            pool._request_refill()
+        except BaseException:
+            defer_refill_again(ledger)
+            raise
+    return 0
+
+
+cdef inline int start_maintenance(PoolState pool) except -1:
+    cdef Ledger* ledger = pool.ledger
+    if not ledger.started and not ledger.closed:
+        pool._start_maintenance()
+        set_switch(ledger, &ledger.started, True)
+    return after_transition(pool, ledger)
+
+
+cdef inline bint must_await(PoolState pool, object result, str hook) except -1:
+    """Whether a hook's result is still to be awaited."""
+    return unlikely(is_awaitable(result)) and pool.runtime.can_await(result, hook, pool.name)

@@ -1,0 +1,28 @@
+# All that the core asks of the Python layer above it. Nothing else in the core calls upward.
+
+@cython.internal
+@cython.no_gc_clear
+cdef class Upcalls:
+    """The pool classes override these methods."""
+
+    cdef readonly object _state  # the Python layer's own share of the pool
+    cdef readonly object _reclaimed  # a ReclaimedObjects
+    cdef public object _dropped_objects  # a DroppedObjects, or None while there has been none
+
+    def _start_maintenance(self):
+        """The pool is being used for the first time."""
+
+    def _stop_maintenance(self):
+        """The pool has closed; or it was closed, and is now empty."""
+
+    def _request_refill(self):
+        """Run `_refill` soon, in the background."""
+
+    def _forked(self):
+        """This is a forked child, and the pool has just been emptied."""
+
+    def _detached(self, obj):
+        """The object has left the pool without being destroyed."""
+
+    def _dropped(self, obj):
+        """The object was detached because its lease was dropped, and is yet to be destroyed."""
