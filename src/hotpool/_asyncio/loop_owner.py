@@ -17,6 +17,8 @@ from hotpool._asyncio import tasks
 from hotpool._asyncio.tasks import CleanupTask, ShutdownWatcher, run_flow
 from hotpool._cpython import running_loop_probe
 from hotpool._errors import WrongLoop
+from hotpool._maintenance import clock, threads
+from hotpool._maintenance.jobs import Timer
 
 # A flow to run, and what to call at its end in case it never started.
 _Spawn: TypeAlias = tuple[Callable[[], Awaitable[object]], Callable[[], object] | None]
@@ -28,6 +30,31 @@ class _Pool(Protocol):
     def _unbind(self) -> None: ...
     def _stop_maintenance(self) -> None: ...
     def _retire(self) -> Awaitable[object]: ...
+
+
+class _RealTimer:
+    """A timer for a loop whose clock a test has frozen. The maintenance thread keeps its time."""
+
+    def __init__(self, binding: Binding, delay: float, callback: Callable[[], None]) -> None:
+        self._callback: Callable[[], None] | None = callback
+        self._timer: Timer | None = None
+        self._scheduler = threads.current()
+        self._scheduler.post(partial(self._set, delay, partial(binding.post, self._fire)))
+
+    def cancel(self) -> None:
+        self._callback = None
+        self._scheduler.post(self._clear, urgent=False)
+
+    def _set(self, delay: float, wake: Callable[[], None]) -> None:
+        self._timer = self._scheduler.call_later(delay, wake)
+
+    def _clear(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+
+    def _fire(self) -> None:
+        if self._callback is not None:
+            self._callback()
 
 
 class Binding:
@@ -48,7 +75,9 @@ class Binding:
         with suppress(RuntimeError):  # the loop is closed
             self.loop.call_soon_threadsafe(callback, context=self._context)
 
-    def call_later(self, delay: float, callback: Callable[[], None]) -> asyncio.TimerHandle:
+    def call_later(self, delay: float, callback: Callable[[], None]) -> Timer:
+        if clock.is_faked():
+            return _RealTimer(self, delay, callback)
         return self.loop.call_later(delay, callback, context=self._context)
 
     def launch(self, flow: Coroutine[Any, Any, None]) -> None:
@@ -63,9 +92,7 @@ class Binding:
     async def _watch(self) -> None:
         if await self.watcher.cancellation and not self.ended:
             # The other cancelled tasks may still return loans, or borrow to clean up.
-            others = {task for task in asyncio.all_tasks() if task.cancelling()}
-            if others:
-                await asyncio.wait(others)
+            await tasks.cancelled_tasks_ended()
         pool = self._pool()
         if pool is not None and not self.ended:
             self._owner.leave_loop(pool, self)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 import sys
 import time
+import weakref
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -14,6 +16,9 @@ EXIT_GRACE = 5.0  # how long the end of a loop waits for hooks that clean up
 # A time-out must not come early. Some loops round timers down, and asyncio fires them up to one
 # step of its clock too soon: 16 ms on Windows before 3.13.
 _TIMER_SLACK = 0.002 + time.get_clock_info("monotonic").resolution
+
+# For each loop that is ending, by its id. The pools that await one keep it here.
+_shared_waits: weakref.WeakValueDictionary[int, asyncio.Task[Any]] = weakref.WeakValueDictionary()
 
 
 class CleanupTask(asyncio.Task[Any]):
@@ -39,6 +44,18 @@ class ShutdownWatcher(asyncio.Task[None]):
 
     def __del__(self) -> None:
         """A loop may be closed without cancelling its tasks; that is not the pool's fault."""
+
+
+async def cancelled_tasks_ended() -> None:
+    """Wait for the tasks that are being cancelled. All the pools of a loop share one search."""
+    loop = asyncio.get_running_loop()
+    wait = _shared_waits.get(id(loop))
+    if wait is None or wait.done():
+        cancelled = [task for task in asyncio.all_tasks() if task.cancelling()]
+        flow = asyncio.wait(cancelled) if cancelled else asyncio.sleep(0)
+        wait = _shared_waits[id(loop)] = asyncio.Task(flow, loop=loop)
+    with suppress(asyncio.CancelledError):  # the shared task's, by code that cancels every task
+        await wait
 
 
 async def run_flow(run: Callable[[], Awaitable[object]]) -> None:

@@ -101,7 +101,6 @@ class DroppedObjects:
 
     async def _check(self, scheduler: Scheduler) -> None:
         self._scheduler = None
-        try:
-            await self.destroy_unused(sys.maxsize)
-        finally:
-            scheduler.post(partial(self._check_later, scheduler))
+        # Planned first, so that a hook which hangs does not keep the other objects waiting.
+        scheduler.post(partial(self._check_later, scheduler))
+        await self.destroy_unused(sys.maxsize)

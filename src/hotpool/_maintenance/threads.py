@@ -1,7 +1,7 @@
 """The threads that run maintenance for every threaded pool of the process.
 
-One thread keeps time and never runs a hook. One worker runs the jobs, and another is started
-only while jobs are kept waiting. All are daemons, and end when they have nothing to do.
+One thread keeps time and never runs a hook. One worker runs the jobs, and more are started
+only while all are stalled. All are daemons, and end when they have nothing to do.
 """
 
 from __future__ import annotations
@@ -9,20 +9,24 @@ from __future__ import annotations
 import contextvars
 import heapq
 import itertools
-import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from queue import Empty
 from typing import Any
 
+from hotpool._maintenance import clock
 from hotpool._observe.reports import logger
 from hotpool._process.fork import after_fork
 from hotpool.pool_core import BlockingDeque, drive, start_thread
 
 _IDLE_TIMEOUT = 0.25  # how long a thread with nothing to do stays
-_STALL = 0.05  # with jobs queued and none started for this long, a hook is hanging
-_LONGEST_BACKLOG = 0.5
+# While jobs are queued, the timekeeper looks at the workers this often. A stall is measured in
+# looks, not seconds, because a busy GIL or machine delays the timekeeper as much as a worker.
+_LOOK_INTERVAL = 0.001
+_LOOKS_TO_STALL = 10
+_PROMPT_LOOK = 5  # one that came on time counts as this many, since the GIL was there to be had
+_START_RETRY_DELAY = 0.05
 
 
 class _Timer:
@@ -41,16 +45,19 @@ class ThreadScheduler:
     def __init__(self) -> None:
         # These deques need no Python lock, so a finalizer or a signal handler may append.
         self._posts: BlockingDeque[Callable[[], None]] = BlockingDeque()
-        self._backlog: BlockingDeque[tuple[float, Coroutine[Any, Any, None]]] = BlockingDeque()
+        self._backlog: BlockingDeque[Coroutine[Any, Any, None]] = BlockingDeque()
         self._timekeeper: dict[None, object] = {}
         self._starting = False
-        self._last_start = 0.0
+        self._progressed = False  # a worker has taken a job since the last look
+        self._busy: set[object] = set()  # the flows that are being run
         # These belong to the timekeeper.
         self._timers: list[tuple[float, int, _Timer]] = []
         self._cancelled = 0
         self._order = itertools.count()
         self._workers = 0
         self._watching = False
+        self._stalled_looks = 0
+        self._next_batch = 1
 
     def post(self, callback: Callable[[], None], *, urgent: bool = True) -> None:
         self._posts.append(callback)
@@ -65,7 +72,7 @@ class ThreadScheduler:
 
     def call_later(self, delay: float, callback: Callable[[], None]) -> _Timer:
         timer = _Timer(self, callback)
-        heapq.heappush(self._timers, (time.monotonic() + delay, next(self._order), timer))
+        heapq.heappush(self._timers, (clock.now() + delay, next(self._order), timer))
         return timer
 
     def note_cancelled(self) -> None:
@@ -76,8 +83,8 @@ class ThreadScheduler:
             self._cancelled = 0
 
     def launch(self, flow: Coroutine[Any, Any, None]) -> None:
-        self._backlog.append((time.monotonic(), flow))
-        self._start_worker_if_needed()
+        self._backlog.append(flow)
+        self._watch_backlog()
 
     def _keep_time(self) -> None:
         # The thread claims the job itself, so an interrupted or doubled start does no harm.
@@ -97,7 +104,7 @@ class ThreadScheduler:
         """Run one callback, or wait for one. False when there is nothing left to wait for."""
         while self._timers and self._timers[0][2].callback is None:
             heapq.heappop(self._timers)  # or the thread would stay for a cancelled timer
-        wait = self._timers[0][0] - time.monotonic() if self._timers else _IDLE_TIMEOUT
+        wait = self._timers[0][0] - clock.now() if self._timers else _IDLE_TIMEOUT
         if wait <= 0:
             callback = heapq.heappop(self._timers)[2].callback
         else:
@@ -109,43 +116,53 @@ class ThreadScheduler:
             callback()
         return True
 
-    def _start_worker_if_needed(self) -> None:
-        try:
-            waiting_since = self._backlog.peekleft()[0]
-        except Empty:
-            return
-        now = time.monotonic()
-        if (
-            not self._workers
-            or now - max(self._last_start, waiting_since) > _STALL
-            or (now - waiting_since > _LONGEST_BACKLOG and not self._watching)
-        ):
-            self._last_start = now
-            self._workers += _start_thread(self._work, "hotpool-maintenance")
-        if not self._watching:
+    def _watch_backlog(self) -> None:
+        if self._backlog and not self._watching:
             self._watching = True
-            self.call_later(_STALL, self._watch)
+            self._look_again(0 if self._workers else 1)
 
-    def _watch(self) -> None:
-        self._watching = False
-        self._start_worker_if_needed()
+    def _look_again(self, new_workers: int) -> None:
+        started = sum(_start_thread(self._work, "hotpool-maintenance") for _ in range(new_workers))
+        self._workers += started
+        delay = _LOOK_INTERVAL if started == new_workers else _START_RETRY_DELAY
+        self.call_later(delay, partial(self._look, clock.now() + delay))
+
+    def _look(self, due: float) -> None:
+        progressed, self._progressed = self._progressed, False
+        if progressed or len(self._busy) < self._workers or not self._backlog:
+            self._stalled_looks = 0
+        else:
+            self._stalled_looks += _PROMPT_LOOK if clock.now() - due < _LOOK_INTERVAL else 1
+        if not self._backlog:
+            self._watching = False
+            self._next_batch = 1
+        elif self._stalled_looks < _LOOKS_TO_STALL:
+            self._look_again(0)
+        else:
+            # Twice as many each time, so that a job behind n hung ones waits for log n stalls.
+            batch = min(self._next_batch, len(self._backlog))
+            self._next_batch = 2 * batch or 1
+            self._stalled_looks = 0
+            self._look_again(batch)
 
     def _work(self) -> None:
         with suppress(Empty):
             while self is _current:
-                flow = self._backlog.popleft(_IDLE_TIMEOUT)[1]
-                self._last_start = time.monotonic()
+                flow = self._backlog.popleft(_IDLE_TIMEOUT)
+                self._progressed = True
+                self._busy.add(flow)
                 try:
-                    drive(flow)
+                    contextvars.Context().run(drive, flow)
                 except BaseException:
                     logger.exception("a maintenance pass was cut short")
-                if self._workers > 1 and not self._backlog:
-                    break
+                self._busy.remove(flow)
+                if self._workers - len(self._busy) > 1 and not self._backlog:
+                    break  # one free worker is enough
         self.post(self._worker_left, urgent=False)
 
     def _worker_left(self) -> None:
         self._workers -= 1
-        self._start_worker_if_needed()
+        self._watch_backlog()
 
 
 def _start_thread(target: Callable[[], None], name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -23,11 +24,12 @@ _inherited: list[object] = []  # never freed, since some objects close when they
 class PoolState:
     """The Python layer's share of a pool, which the core keeps for it."""
 
-    __slots__ = ("hooks", "identity", "jobs", "kind", "notes")
+    __slots__ = ("destroy", "hooks", "identity", "jobs", "kind", "notes")
 
     def __init__(self, kind: PoolKind, hooks: Hooks) -> None:
         self.kind = kind
         self.hooks = hooks
+        self.destroy: Callable[[Any], object] | None = None  # as the core calls it, perhaps wrapped
         self.jobs: dict[Work, PeriodicJob] = {}
         self.identity: dict[str, str] = {}  # gains a token when the pool is first pickled
         self.notes: dict[object, Any] = {}  # what watchers remember of this pool
@@ -38,10 +40,14 @@ class Maintained(PoolCore[T]):
 
     _state: PoolState
 
+    def _open(self, name: str, hooks: tuple[Any, ...], *rest: Any) -> None:  # type: ignore[override]
+        super()._open(name, hooks, *rest)
+        self._state.destroy = dict(zip(self._state.hooks, hooks, strict=True))["destroy"]
+
     def _start_maintenance(self) -> None:
         for work, period in self._periods().items():
             if period is not None:
-                self._job(work).request(period)
+                self._job(work, resume=work).request(period)
 
     def _stop_maintenance(self) -> None:
         jobs = self._state.jobs
@@ -59,7 +65,7 @@ class Maintained(PoolCore[T]):
             self._dropped_objects = None
 
     def _dropped(self, obj: T) -> None:
-        if (destroy := self._state.hooks["destroy"]) is not None:
+        if (destroy := self._state.destroy) is not None:
             if self._dropped_objects is None:
                 named: Any = SimpleNamespace(name=self.name, config=self.config)  # not the pool
                 report = partial(hook_failed, named, "destroy")
@@ -77,9 +83,11 @@ class Maintained(PoolCore[T]):
         leak_check = max(min(limits) / 4, _SHORTEST_LEAK_CHECK) if limits and interval else None
         return {_sweep: interval, _check_loans: leak_check}
 
-    def _job(self, work: Work) -> PeriodicJob:
+    def _job(self, work: Work, resume: Work | None = None) -> PeriodicJob:
         jobs = self._state.jobs
-        job = jobs.get(work) or jobs.setdefault(work, PeriodicJob(self._scheduler(), self, work))
+        job = jobs.get(work) or jobs.setdefault(
+            work, PeriodicJob(self._scheduler(), self, work, resume)
+        )
         if self.closed:  # a close on another thread may have just missed this job
             job.stop()
         return job
