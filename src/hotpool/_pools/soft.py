@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hotpool._config.kinds import PoolKind
-from hotpool._maintenance.jobs import Work
+from hotpool._maintenance.jobs import current_job
 from hotpool._pools.factory import Hooks
 from hotpool._pools.threaded import Pool
 from hotpool.pool_core import drive, own_fast_methods
 
+if TYPE_CHECKING:
+    from hotpool._maintenance.pressure import Limits, Pressure, Reading
+
 T = TypeVar("T")
 
-_MEMORY_CHECK_INTERVAL = 0.25
 _SHED_STEPS = 16  # memory is read again after each such share of the idle objects
 
 
@@ -24,7 +27,8 @@ class SoftPool(Pool[T]):
 
     Idle objects are destroyed, oldest first, while the free share of memory is below
     `min_free_memory` or the process's resident bytes are above `memory_limit`. If `create`
-    raises MemoryError, all of them are, and it is tried once more.
+    raises MemoryError, all of them are, and it is tried once more. `min_idle` is not kept while
+    memory is short.
     """
 
     __slots__ = ()
@@ -32,7 +36,7 @@ class SoftPool(Pool[T]):
 
     def _hooks_to_call(self, hooks: Hooks) -> tuple[Callable[..., Any] | None, ...]:
         # Loaded now, because an import is the last thing to try once memory is short.
-        from hotpool._maintenance import memory  # noqa: F401
+        from hotpool._maintenance import pressure  # noqa: F401
 
         create = hooks["create"]
         assert create is not None
@@ -42,7 +46,9 @@ class SoftPool(Pool[T]):
             try:
                 return create()
             except MemoryError:
-                pass  # leaving the handler frees what the failed attempt had allocated
+                if current_job.get() is not None:
+                    raise  # a refill would only destroy what it had just made
+            # Leaving the handler has freed what the failed attempt had allocated.
             drive(shed._shed(shed.num_idle))
             return create()
 
@@ -51,24 +57,67 @@ class SoftPool(Pool[T]):
     def evict(self) -> None:
         """Run one whole maintenance pass now, beginning with a look at the memory."""
         drive(_relieve(self))
-        super().evict()
+        if self.closed or self._may_refill():
+            super().evict()
+        else:
+            drive(self._sweep())
 
-    def _periods(self) -> dict[Work, float | None]:
-        interval = self.config.eviction_interval
-        period = None if interval is None else min(interval, _MEMORY_CHECK_INTERVAL)
-        return {**super()._periods(), _relieve: period}
+    def _start_maintenance(self) -> None:
+        super()._start_maintenance()
+        self._update_watch()
 
-    def _is_memory_short(self) -> bool:
-        from hotpool._maintenance import memory
+    def _stop_maintenance(self) -> None:
+        super()._stop_maintenance()
+        self._update_watch()
 
-        share, limit = self.config.min_free_memory, self.config.memory_limit
-        return (limit is not None and memory.resident_bytes() > limit) or (
-            share is not None and memory.free_share() < share
-        )
+    def _request_refill(self) -> None:
+        self._job(_refill).request(0)
+
+    def _pressure(self) -> Pressure:
+        from hotpool._maintenance.pressure import Pressure
+
+        notes = self._state.notes
+        pressure: Pressure = notes.get(Pressure) or notes.setdefault(Pressure, Pressure())
+        return pressure
+
+    def _update_watch(self) -> None:
+        pressure = self._pressure()
+        sheds = self.config.eviction_interval is not None and self._memory_limits() != (None, None)
+        if not sheds or self.closed:
+            pressure.unwatch(self)
+        # Looked at last, so that a refill which another thread has just held is not forgotten.
+        if (sheds or pressure.holds_refill) and not self.closed:
+            pressure.watch(self)
+
+    def _may_refill(self) -> bool:
+        return self._pressure().has_room(self._memory_limits(), self._num_missing())
+
+    def _num_missing(self) -> int:
+        return max(self.config.min_idle - self.num_idle, 0)
+
+    def _memory_limits(self) -> Limits:
+        return self.config.min_free_memory, self.config.memory_limit
+
+    def _respond_to_memory(self, reading: Reading) -> None:
+        pressure = self._pressure()
+        if reading.is_short(self._memory_limits()):
+            if self.num_idle and self.config.eviction_interval is not None:
+                self._job(_relieve, resume=_relieve).request(0)
+        elif pressure.holds_refill and self._may_refill():
+            pressure.holds_refill = False
+            self._update_watch()
+            self._request_refill()
 
 
-async def _relieve(pool: SoftPool[Any]) -> float | None:
+async def _relieve(pool: SoftPool[Any]) -> None:
     step = pool.num_idle // _SHED_STEPS + 1
-    while pool.num_idle and pool._is_memory_short() and await pool._shed(step):
-        pass
-    return pool._periods()[_relieve]
+    if pool.num_idle:
+        await pool._pressure().relieve(pool._memory_limits(), partial(pool._shed, step))
+
+
+async def _refill(pool: SoftPool[Any]) -> float | None:
+    if pool._may_refill():
+        return await pool._refill()
+    pool._pressure().holds_refill = True
+    pool._update_watch()
+    return None
