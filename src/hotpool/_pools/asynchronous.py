@@ -9,7 +9,7 @@ from hotpool._config.kinds import PoolKind
 from hotpool._config.options import PoolConfig, PoolOptions
 from hotpool._maintenance.jobs import Scheduler
 from hotpool._pools.base import BasePool
-from hotpool._pools.factory import Factory, Hook
+from hotpool._pools.factory import Factory, Hook, Hooks
 from hotpool._pools.threaded import Keyed
 from hotpool.pool_core import AsyncCore, KeyedAsyncCore, PlainAsyncCore, own_fast_methods
 
@@ -27,6 +27,11 @@ class AsyncBase(BasePool[T], AsyncCore[T]):
         from hotpool._asyncio.loop_owner import LoopOwner  # only now, since it loads asyncio
 
         return LoopOwner()
+
+    def _hooks_to_call(self, hooks: Hooks) -> tuple[Callable[..., Any] | None, ...]:
+        from hotpool._asyncio.blocking_hooks import with_threads
+
+        return super()._hooks_to_call(with_threads(self, hooks))
 
     def _scheduler(self) -> Scheduler:
         binding = self._loop_owner().binding
