@@ -18,6 +18,7 @@ _RETRY_DELAY = 1.0
 _QUICK_RUN = 0.001  # a request waits this long for a run to end, rather than start another
 _MOST_RUNS = 8  # unless all of them are stalled
 _STALL = 0.25
+_MOST_DOUBLINGS = 5
 
 # The job that this thread or task is running. Each run has a context of its own.
 current_job: ContextVar[PeriodicJob | None] = ContextVar("hotpool.current_job", default=None)
@@ -60,7 +61,7 @@ class PeriodicJob:
         self._timer: Timer | None = None
         self._runs = 0
         self._last_start = 0.0  # infinite while a run waits for a thread: a second would not help
-        self._mid_round = False
+        self._round_runs = 0  # with `resume`: how many have set about the round that is unfinished
 
     def request(self, delay: float) -> None:
         """Run within `delay` seconds."""
@@ -81,10 +82,13 @@ class PeriodicJob:
     def _next_start(self) -> float:
         if not self._runs:
             return self._due
-        stalled = max(self._last_start, self._last_progress) + _STALL
-        if self._mid_round:
-            return stalled
-        return max(self._due, self._last_start + _QUICK_RUN if self._runs < _MOST_RUNS else stalled)
+        if self._round_runs:
+            # Such a round shows no progress, and may only be long, so further runs come ever later.
+            doublings = min(max(self._round_runs - _MOST_RUNS + 1, 0), _MOST_DOUBLINGS)
+            return self._last_start + _STALL * 2.0**doublings
+        if self._runs < _MOST_RUNS:
+            return max(self._due, self._last_start + _QUICK_RUN)
+        return max(self._due, max(self._last_start, self._last_progress) + _STALL)
 
     def _set_timer(self) -> None:
         self._cancel_timer()
@@ -103,8 +107,8 @@ class PeriodicJob:
         if self._next_start() > planned:  # a run has made progress meanwhile
             self._set_timer()
             return
-        work = self._resume if self._resume and self._mid_round else self._work
-        self._mid_round = self._resume is not None
+        work = self._resume if self._resume and self._round_runs else self._work
+        self._round_runs += self._resume is not None
         self._due = self._last_start = math.inf
         self._runs += 1
         self._scheduler.launch(self._run(work))
@@ -128,7 +132,7 @@ class PeriodicJob:
 
     def _finish(self, delay: float | None) -> None:
         self._runs -= 1
-        self._mid_round = False
+        self._round_runs = 0
         if delay is not None:
             self._due = min(self._due, clock.now() + delay)
         self._set_timer()

@@ -40,7 +40,7 @@ class Maintained(PoolCore[T]):
 
     _state: PoolState
 
-    def _open(self, name: str, hooks: tuple[Any, ...], *rest: Any) -> None:  # type: ignore[override]
+    def _open(self, name: str, hooks: tuple[Any, ...], *rest: Any) -> None:
         super()._open(name, hooks, *rest)
         self._state.destroy = dict(zip(self._state.hooks, hooks, strict=True))["destroy"]
 
