@@ -1,6 +1,8 @@
 """Large pools and long queues"""
 
 import asyncio
+import subprocess
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -75,6 +77,54 @@ def test_pools(bench: Bench) -> None:
     flat(
         bench, "build, use, close one of {} pools", lambda n: partial(per_pool, n), 10_000, rounds=5
     )
+
+
+IDLE_POOLS = """
+import threading, time
+import hotpool
+
+pools = [hotpool.SoftPool(object) for _ in range({count})]
+for pool in pools:
+    pool.add()
+time.sleep(0.6)
+start = time.process_time()
+time.sleep(1)
+print(time.process_time() - start)
+most, end = 0, time.monotonic() + 0.6
+while time.monotonic() < end:
+    most = max(most, threading.active_count())
+print(most)
+"""
+
+
+def test_idle_pools(bench: Bench) -> None:
+    def cpu_and_threads(count: int) -> list[float]:
+        # In a process of its own, which has no pools but these.
+        script = IDLE_POOLS.format(count=count)
+        return list(map(float, subprocess.check_output([sys.executable, "-c", script]).split()))
+
+    sides = bench.rounds(partial(cpu_and_threads, 1000), partial(cpu_and_threads, 10), rounds=2)
+    many, few = ([min(figures) for figures in zip(*side, strict=True)] for side in sides)
+    bench.row("CPU in a second, 1,000 idle SoftPools", many[0], "with 10", few[0], at_most=2)
+    path = "threads, 1,000 idle SoftPools, busy process"
+    bench.row(path, many[1], "with 10", few[1], "threads", at_most=1.5)
+
+
+def test_end_of_loop(bench: Bench) -> None:
+    async def use(pools: list[AsyncPool[object]]) -> float:
+        for pool in pools:
+            await pool.add()
+        return time.process_time()
+
+    def per_pool(count: int) -> float:
+        total = 0.0
+        for _ in range(2000 // count):
+            pools = [AsyncPool(object) for _ in range(count)]
+            returned = asyncio.run(use(pools))
+            total += time.process_time() - returned
+        return total / 2000
+
+    flat(bench, "end of a loop, one of {} pools", lambda n: partial(per_pool, n), 2000, rounds=5)
 
 
 WAITERS = {
