@@ -13,7 +13,8 @@ from functools import partial
 import pytest
 from support import PATIENCE, together
 
-from hotpool import Pool, pools
+from hotpool import pools
+from hotpool._workers.group import WorkerThreads
 
 
 def rounds():
@@ -121,7 +122,15 @@ def test_stats_and_repr(build, blocker):
     workers.spawn(int)
     stats = json.loads(json.dumps(workers.stats().as_dict()))
     assert stats.pop("threads")["active"] == 2
-    assert stats == {"queued": 1, "waiting": 0, "completed": 2, "failed": 1, "refused": 0}
+    assert (stats.pop("queue_time")["count"], stats.pop("run_time")["count"]) == (5, 3)
+    assert stats == {
+        "queued": 1,
+        "waiting": 0,
+        "completed": 2,
+        "failed": 1,
+        "cancelled": 0,
+        "refused": 0,
+    }
     assert repr(workers) == "<WorkerPool 'io': 2 busy, 0 idle, 1 queued, max_workers=2>"
 
 
@@ -166,7 +175,7 @@ def test_closing_its_pool_of_threads_strands_no_task(build, blocker, busy):
 def test_a_task_that_arrives_as_the_only_thread_turns_idle_is_run(build, monkeypatch):
     sent, ran = threading.Event(), threading.Event()
 
-    class LastMoment(Pool):
+    class LastMoment(WorkerThreads):
         def release(self, worker):
             if not sent.is_set():
                 sent.set()
@@ -222,3 +231,46 @@ def test_a_submit_that_races_shutdown_either_raises_or_runs(build, max_queued):
         shared = build(2, max_queued=max_queued), []
         *floods, finished = together(*(partial(job, *shared) for job in (flood, flood, shut_down)))
         assert finished.result() == sum(outcome.result() for outcome in floods)
+
+
+def test_queue_time_and_run_time_are_each_tasks_own(build, blocker):
+    workers = build(1)
+    began = time.perf_counter()
+    blocker.occupy(workers)
+    workers.spawn(int)
+    failing, cancelled = workers.submit(int, "x"), workers.submit(int)
+    cancelled.cancel()
+    time.sleep(0.02)
+    during = workers.stats()
+    blocker.release()
+    workers.shutdown()
+    elapsed = time.perf_counter() - began
+    stats = workers.stats()
+    assert isinstance(failing.exception(), ValueError)
+    assert (during.queue_time.count, during.run_time.count) == (1, 0)
+    assert (stats.queue_time.count, stats.run_time.count, stats.cancelled) == (3, 3, 1)
+    assert 0.02 <= stats.run_time.max <= stats.run_time.total <= elapsed
+    assert 0.04 <= stats.queue_time.total <= 3 * stats.queue_time.max <= 3 * elapsed
+    assert stats.as_dict()["run_time"] == stats.run_time.as_dict()
+
+
+def test_no_duration_is_lost_between_threads(build, rapid_switching):
+    workers = build(4)
+    for _ in range(5000):
+        workers.spawn(int)
+    workers.shutdown()
+    stats = workers.stats()
+    assert stats.completed == stats.queue_time.count == stats.run_time.count == 5000
+
+
+def test_the_threads_run_times_make_one_histogram(build, blocker):
+    workers = build(2)
+    blocker.occupy(workers)
+    for _ in range(9):
+        workers.submit(int).result()
+    time.sleep(0.05)
+    blocker.release()
+    workers.shutdown()
+    ran = workers.stats().run_time
+    assert (ran.count, ran.p99) == (10, pytest.approx(ran.max, rel=0.07))
+    assert ran.p50 < 0.05 <= ran.max <= ran.total

@@ -9,7 +9,6 @@ import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from types import EllipsisType
@@ -22,42 +21,18 @@ from hotpool._errors import PoolClosed
 from hotpool._observe.labels import with_article
 from hotpool._workers.group import WorkerGroup
 from hotpool._workers.task_limit import TaskLimit
+from hotpool.pool_core import now_ns
 
 if TYPE_CHECKING:
     from datetime import timedelta
 
-    from hotpool._observe.stats import PoolStats
+    from hotpool._workers.stats import WorkerStats
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _numbers = itertools.count()
 _SHORTEST_IDLE_CHECK = 0.01
-
-
-@dataclass(frozen=True)
-class WorkerStats:
-    """The statistics of a `WorkerPool`. The counts are exact, but are read one after another.
-
-    Attributes:
-        queued: The number of tasks that no thread has taken yet.
-        waiting: The number of submitters that are waiting because of `max_queued`.
-        completed: The number of tasks that have returned.
-        failed: The number of tasks that have raised an exception.
-        refused: The number of tasks that were refused because of `max_queued`.
-        threads: The statistics of the pool of threads. One loan covers a run of tasks.
-    """
-
-    queued: int
-    waiting: int
-    completed: int
-    failed: int
-    refused: int
-    threads: PoolStats
-
-    def as_dict(self) -> dict[str, Any]:
-        """Return the fields as plain values, ready for JSON."""
-        return {**vars(self), "threads": self.threads.as_dict()}
 
 
 # A subclass only because asyncio's set_default_executor demands one; it uses none of its state.
@@ -127,7 +102,7 @@ class WorkerPool(ThreadPoolExecutor):
             RuntimeError: The pool is shut down or broken, or no thread could be started.
         """
         future = self._new_future()
-        self._group.enqueue((future, fn, args, kwargs))
+        self._group.enqueue((future, fn, args, kwargs, now_ns()))
         return future
 
     def spawn(self, fn: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None:
@@ -146,7 +121,7 @@ class WorkerPool(ThreadPoolExecutor):
         """
         if not callable(fn):
             raise TypeError(f"spawn needs a callable; got {with_article(type(fn).__name__)}")
-        self._group.enqueue((None, fn, args, kwargs))
+        self._group.enqueue((None, fn, args, kwargs, now_ns()))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more tasks, and end the threads once the queued ones have run.
@@ -195,16 +170,8 @@ class WorkerPool(ThreadPoolExecutor):
         self._group.apply_max_workers()
 
     def stats(self) -> WorkerStats:
-        """Return the counts of tasks and threads. Any thread may call this."""
-        group = self._group
-        return WorkerStats(
-            queued=len(group.backlog),
-            waiting=group.task_limit.waiting if group.task_limit else 0,
-            completed=sum(counts.completed for counts in group.task_counts),
-            failed=sum(counts.failed for counts in group.task_counts),
-            refused=group.task_limit.refused if group.task_limit else 0,
-            threads=group.pool.stats(),
-        )
+        """Return the statistics of tasks and threads. Any thread may call this."""
+        return self._group.stats(self._group.pool.stats())
 
     @property
     def max_workers(self) -> float:

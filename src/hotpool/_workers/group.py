@@ -28,14 +28,21 @@ from hotpool._cpython import call_before_joining_threads
 from hotpool._errors import PoolClosed, PoolExhausted
 from hotpool._observe.redaction import format_error
 from hotpool._observe.reports import NotAwaited, logger
+from hotpool._observe.stats import PoolStats
 from hotpool._pools.threaded import Pool
 from hotpool._process.fork import after_fork
 from hotpool._process.helper_thread import call_on_helper_thread
 from hotpool._process.weak_registry import WeakRegistry
+from hotpool._workers.stats import WorkerStats
 from hotpool._workers.task_limit import TaskLimit
-from hotpool.pool_core import BlockingDeque, own_fast_methods
+from hotpool.pool_core import BlockingDeque, TaskTimer, own_fast_methods
 
-Task: TypeAlias = tuple[Future[Any] | None, Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+# The future, the function, its arguments, and `now_ns()` at the submission.
+Task: TypeAlias = tuple[
+    Future[Any] | None, Callable[..., Any], tuple[Any, ...], dict[str, Any], int
+]
+# Takes the pool's name, and the kind and duration of the event that a task would cause as a loan.
+TaskListener: TypeAlias = Callable[[str, str, float | None], object]
 
 _BROKEN = "A thread initializer failed, the thread pool is not usable anymore"
 _SLOT_POLL = 1e-4
@@ -46,10 +53,11 @@ _stop = methodcaller("stop")
 class TaskCounts:
     """Counts that one worker at a time writes, and so without a lock."""
 
-    __slots__ = ("completed", "failed")
+    __slots__ = ("cancelled", "completed", "failed", "timer")
 
     def __init__(self) -> None:
-        self.completed = self.failed = 0
+        self.cancelled = self.completed = self.failed = 0
+        self.timer = TaskTimer()
 
 
 class Worker(threading.Thread):
@@ -67,9 +75,13 @@ class Worker(threading.Thread):
 
 @own_fast_methods
 class WorkerThreads(Pool[Worker]):
-    """`hotpool top` knows this class by name: a long loan here is a run of tasks, not a leak."""
+    """What `hotpool.pools()` lists of a WorkerPool. Monitoring reaches the tasks through it."""
 
-    __slots__ = ()
+    __slots__ = ("group",)
+
+    def __init__(self, group: WorkerGroup, name: str, config: PoolConfig) -> None:
+        self.group = group
+        super().__init__(group.create_worker, destroy=_stop, name=name, config=config)
 
 
 class WorkerGroup:
@@ -82,23 +94,45 @@ class WorkerGroup:
         initialize: Callable[[], object] | None,
         task_limit: TaskLimit | None,
     ) -> None:
-        self.pool = WorkerThreads(self._create_worker, destroy=_stop, name=name, config=config)
         self.max_workers = config.max_size or math.inf
         self.backlog: BlockingDeque[Task] = BlockingDeque()
         self.task_limit = task_limit
+        self.listeners: set[TaskListener] = set()
         self._initialize = initialize
         self._broken = False
         self._numbers = itertools.count()
         self._inherited: list[Task] = []
         self._reset()
+        self.pool = WorkerThreads(self, name, config)  # last, as exporters can then see the group
         _groups.add(self)
         if _exiting:
             self.close()
 
     def _reset(self) -> None:
         self._workers: WeakRegistry[Worker] = WeakRegistry()
-        self.task_counts: list[TaskCounts] = []
+        self._task_counts: list[TaskCounts] = []
         self._spare_counts: list[TaskCounts] = []
+
+    def stats(self, threads: PoolStats) -> WorkerStats:
+        queue_time, run_time = TaskTimer.combine(counts.timer for counts in self._task_counts)
+        return WorkerStats(
+            completed=sum(counts.completed for counts in self._task_counts),
+            failed=sum(counts.failed for counts in self._task_counts),
+            cancelled=sum(counts.cancelled for counts in self._task_counts),
+            queue_time=queue_time,
+            run_time=run_time,
+            queued=len(self.backlog),
+            waiting=self.task_limit.waiting if self.task_limit else 0,
+            refused=self.task_limit.refused if self.task_limit else 0,
+            threads=threads,
+        )
+
+    def _tell_listeners(self, kind: str, seconds: float | None = None) -> None:
+        for listener in self.listeners.copy():
+            try:
+                listener(self.pool.name, kind, seconds)
+            except Exception as error:
+                self._log("a listener failed", error)
 
     # The submitter's side
 
@@ -112,6 +146,8 @@ class WorkerGroup:
                 self.task_limit.release(task)
             if isinstance(error, PoolClosed):
                 raise self._closed_error() from None
+            if isinstance(error, PoolExhausted):
+                self._tell_listeners("refusal")
             raise
         self._dispatch()
 
@@ -155,7 +191,7 @@ class WorkerGroup:
 
     # The worker's side
 
-    def _create_worker(self) -> Worker:
+    def create_worker(self) -> Worker:
         worker = Worker(f"{self.pool.name}_{next(self._numbers)}", self._work)
         try:
             call_on_helper_thread(partial(self._start, worker))
@@ -173,7 +209,7 @@ class WorkerGroup:
         try:
             counts = self._spare_counts.pop()
         except IndexError:
-            self.task_counts.append(counts := TaskCounts())
+            self._task_counts.append(counts := TaskCounts())
         while worker.wait_for_loan():
             self._run_backlog(worker, counts)
         self._spare_counts.append(counts)
@@ -205,12 +241,22 @@ class WorkerGroup:
             self._dispatch_or_close()
 
     def _run(self, task: Task, counts: TaskCounts) -> None:
-        future, function, args, kwargs = task
+        future, function, args, kwargs, submitted = task
         try:
             try:
                 if future is not None and not future.set_running_or_notify_cancel():
+                    counts.cancelled += 1
+                    self._tell_listeners("cancel")
                     return
-                result = function(*args, **kwargs)
+                counts.timer.start(submitted)
+                try:
+                    result = function(*args, **kwargs)
+                finally:
+                    counts.timer.stop()
+                    if self.listeners:
+                        queued, ran = counts.timer.latest()
+                        self._tell_listeners("borrow", queued)
+                        self._tell_listeners("return", ran)
                 if future is None and type(result) is CoroutineType:
                     result.close()
                     raise NotAwaited("a spawned task is never awaited, so it cannot be async")
