@@ -69,6 +69,22 @@ def test_the_refill_waits_until_what_was_shed_would_fit(machine, full, others, l
     assert pool.stats().destroyed == 3 - left
 
 
+def test_a_refill_that_is_under_way_stops(machine, make):
+    pool = make(memory_limit=75)
+    pool.add()
+    gate = pool.factory.block("create")
+    pool.configure(min_idle=2)
+    gate.reached()
+    machine.others = 90
+    until(lambda: pool.stats().destroyed == 1)
+    gate.opened.set()
+    until(lambda: pool.stats().destroyed >= 2)
+    machine.wait_for_readings()
+    assert (pool.stats().created, pool.stats().create_failures) == (2, 0)
+    machine.others = 0
+    until(lambda: pool.num_idle == 2)
+
+
 def test_a_borrower_is_served_while_memory_is_short(machine, full):
     pool = full()
     machine.others = 90

@@ -21,7 +21,7 @@ _STALL = 0.25
 _MOST_DOUBLINGS = 5
 
 # The job that this thread or task is running. Each run has a context of its own.
-current_job: ContextVar[PeriodicJob | None] = ContextVar("hotpool.current_job", default=None)
+_current_job: ContextVar[PeriodicJob | None] = ContextVar("hotpool.current_job", default=None)
 
 
 class Timer(Protocol):
@@ -66,7 +66,7 @@ class PeriodicJob:
     def request(self, delay: float) -> None:
         """Run within `delay` seconds."""
         now = clock.now()
-        if current_job.get() is self:
+        if _current_job.get() is self:
             self._last_progress = now
         self._scheduler.post(partial(self._plan, now + delay))
 
@@ -116,7 +116,7 @@ class PeriodicJob:
     async def _run(self, work: Work) -> None:
         delay: float | None = None
         pool = self._pool()
-        current_job.set(self)
+        _current_job.set(self)
         self._scheduler.post(partial(self._note_start, clock.now()))
         try:
             if pool is not None and not self._stopped:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hotpool._config.kinds import PoolKind
-from hotpool._maintenance.jobs import current_job
 from hotpool._pools.factory import Hooks
 from hotpool._pools.threaded import Pool
 from hotpool.pool_core import drive, own_fast_methods
@@ -19,6 +20,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _SHED_STEPS = 16  # memory is read again after each such share of the idle objects
+
+# The id of the pool that this thread is refilling, whose `create` may borrow from another.
+_refilling = ContextVar("hotpool.refilling", default=0)
+
+
+class _NoRoom(BaseException):
+    """Ends a refill that is under way. An `Exception` would count as a failure of `create`."""
 
 
 @own_fast_methods
@@ -40,16 +48,19 @@ class SoftPool(Pool[T]):
 
         create = hooks["create"]
         assert create is not None
-        shed = weakref.proxy(self)  # no cycle, so that a dropped pool frees its objects at once
+        pool = weakref.proxy(self)  # no cycle, so that a dropped pool frees its objects at once
+        identity = id(self)
 
         def create_or_shed() -> Any:
+            if _refilling.get() == identity:
+                if not pool._may_refill():
+                    raise _NoRoom
+                return create()  # to shed for this would only destroy what it had just made
             try:
                 return create()
             except MemoryError:
-                if current_job.get() is not None:
-                    raise  # a refill would only destroy what it had just made
-            # Leaving the handler has freed what the failed attempt had allocated.
-            drive(shed._shed(shed.num_idle))
+                pass  # leaving the handler frees what the failed attempt had allocated
+            drive(pool._shed(pool.num_idle))
             return create()
 
         return super()._hooks_to_call({**hooks, "create": create_or_shed})
@@ -116,8 +127,10 @@ async def _relieve(pool: SoftPool[Any]) -> None:
 
 
 async def _refill(pool: SoftPool[Any]) -> float | None:
+    _refilling.set(id(pool))
     if pool._may_refill():
-        return await pool._refill()
+        with suppress(_NoRoom):
+            return await pool._refill()
     pool._pressure().holds_refill = True
     pool._update_watch()
     return None
