@@ -27,7 +27,7 @@ RULES = [
     (
         "a flow does not know its runtime",
         r"flows/",
-        r"runtime\.creates_in|(?:Task|Thread)\w+|THREADS|asyncio",
+        r"runtime\.has_tasks|(?:Task|Thread)\w+|THREADS|asyncio",
     ),
     (
         "no pointer depends on the order of fields",

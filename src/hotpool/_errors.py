@@ -20,6 +20,22 @@ class PoolExhausted(PoolError):
 
     __module__ = "hotpool"
 
+    @property
+    def args(self) -> tuple[Any, ...]:
+        # The core passes its facts, which are put into words only if someone reads them.
+        given: tuple[Any, ...] = vars(BaseException)["args"].__get__(self)
+        return tuple(str(arg) if type(arg).__name__ == "Shortage" else arg for arg in given)
+
+    @args.setter
+    def args(self, value: tuple[Any, ...]) -> None:
+        vars(BaseException)["args"].__set__(self, value)
+
+
+class PoolOverloaded(PoolExhausted):
+    """The borrower waited longer than `target_wait` in a queue that would not drain."""
+
+    __module__ = "hotpool"
+
 
 class PoolTimeout(PoolExhausted, TimeoutError):
     """The borrower's time ran out. This is also a `PoolExhausted` and a `TimeoutError`."""

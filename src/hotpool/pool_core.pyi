@@ -42,10 +42,15 @@ def own_fast_methods(cls: _Class) -> _Class: ...
 def run_uncounted(function: Callable[[], _T]) -> _T: ...
 def start_thread(target: Callable[[], object], name: str) -> None: ...
 def time_left() -> float | None:
-    """Inside `create`, the seconds left of the borrower's deadline; None if there is none.
+    """Inside a hook, the seconds that it has left; None if there is no limit.
 
     It is never below a millisecond, because drivers read a time-out of 0 as "none" or "now".
     """
+
+@final
+class BlockingCall:
+    def __new__(cls, function: Callable[[], object]) -> BlockingCall: ...
+    def __await__(self) -> Any: ...
 
 @final
 class CancelToken:
@@ -72,6 +77,8 @@ class PoolEvent:
         "destroy",
         "timeout",
         "refusal",
+        "cancel",
+        "shed",
         "leak",
         "abandon",
         "error",
@@ -111,6 +118,7 @@ class Lease(Generic[_T]):
         Raises:
             PoolTimeout: The time ran out.
             PoolExhausted: Nothing was free, and the borrower was not allowed to wait.
+            PoolOverloaded: It waited longer than `target_wait` in a standing queue.
             PoolClosed: The pool is closed.
             BorrowCancelled: The token was cancelled.
             ValidationFailed: Several new objects in a row failed their hooks.
@@ -146,6 +154,7 @@ class AsyncLease(Generic[_T]):
         Raises:
             PoolTimeout: The time ran out.
             PoolExhausted: Nothing was free, and the borrower was not allowed to wait.
+            PoolOverloaded: It waited longer than `target_wait` in a standing queue.
             PoolClosed: The pool is closed.
             BorrowCancelled: The token was cancelled.
             ValidationFailed: Several new objects in a row failed their hooks.
@@ -232,6 +241,7 @@ class PoolCore(Generic[_T]):
     def _start_maintenance(self) -> None: ...
     def _stop_maintenance(self) -> None: ...
     def _request_refill(self) -> None: ...
+    def _request_destroy(self) -> None: ...
     def _forked(self) -> None: ...
     def _detached(self, obj: _T) -> None: ...
     def _dropped(self, obj: _T) -> None: ...
@@ -259,9 +269,11 @@ class PoolCore(Generic[_T]):
     def _is_started(self) -> bool: ...
     def _is_empty(self) -> bool: ...
     def _trim(self) -> None: ...
-    def _sweep(self) -> _Flow[None]: ...
-    def _sweep_loans(self) -> _Flow[None]: ...
+    def _sweep(self, resume: bool = False) -> _Flow[None]: ...
+    def _sweep_loans(self, resume: bool = False) -> _Flow[None]: ...
     def _refill(self) -> _Flow[float | None]: ...
+    def _destroy_marked(self) -> _Flow[None]: ...
+    def _outdate(self) -> None: ...
     def _shed(self, most: int) -> _Flow[int]: ...
     def _retire(self) -> _Flow[int]: ...
     def _advance_clock(self, seconds: float) -> None: ...
@@ -285,8 +297,6 @@ class ThreadCore(PoolCore[_T]):
         Raises:
             NotBorrowed: The caller has no such loan.
         """
-    def retire_all(self) -> None:
-        """Destroy the idle objects now, and all that are lent or being made when they return."""
     def evict(self) -> None:
         """Run one whole maintenance pass now."""
     def close(self, timeout: float | None = 0.0) -> bool:
@@ -301,28 +311,37 @@ class ThreadCore(PoolCore[_T]):
 
 @disjoint_base
 class PlainThreadCore(ThreadCore[_T]):
-    def borrow(self, timeout: _Timeout = ..., *, cancel: CancelToken | None = None) -> _T:
+    def borrow(
+        self, timeout: _Timeout = ..., *, cancel: CancelToken | None = None, priority: int = 0
+    ) -> _T:
         """Take an object, to be given back with `release`.
 
         Args:
             timeout: The seconds to wait. It is the pool's if left out; None waits for ever,
                 and 0 never waits for another borrower.
             cancel: A token that can end the wait from any thread.
+            priority: A higher number is served first. One above 0 is never passed over, shed
+                or refused for `max_waiters`, and may take a reserved slot.
 
         Raises:
             PoolTimeout: The time ran out.
             PoolExhausted: Nothing was free, and the borrower was not allowed to wait.
+            PoolOverloaded: It waited longer than `target_wait` in a standing queue.
             PoolClosed: The pool is closed.
             BorrowCancelled: The token was cancelled.
             ValidationFailed: Several new objects in a row failed their hooks.
         """
-    def lease(self, timeout: _Timeout = ..., *, cancel: CancelToken | None = None) -> Lease[_T]:
+    def lease(
+        self, timeout: _Timeout = ..., *, cancel: CancelToken | None = None, priority: int = 0
+    ) -> Lease[_T]:
         """A one-shot Lease: `with pool.lease() as obj` borrows, and gives back at the end.
 
         Args:
             timeout: The seconds to wait. It is the pool's if left out; None waits for ever,
                 and 0 never waits for another borrower.
             cancel: A token that can end the wait from any thread.
+            priority: A higher number is served first. One above 0 is never passed over, shed
+                or refused for `max_waiters`, and may take a reserved slot.
         """
     def add(self, n: int = 1) -> int:
         """Create up to `n` idle objects now, within the limits, and return how many.
@@ -335,12 +354,22 @@ class PlainThreadCore(ThreadCore[_T]):
         """
     def prepare(self) -> None:
         """Create idle objects now, up to `min_idle`."""
+    def retire_all(self) -> None:
+        """Destroy the idle objects now, and all that are lent or being made when they return."""
+
     def clear(self) -> None:
         """Destroy the idle objects."""
 
 @disjoint_base
 class KeyedThreadCore(ThreadCore[_T], Generic[_K, _T]):
-    def borrow(self, key: _K, timeout: _Timeout = ..., *, cancel: CancelToken | None = None) -> _T:
+    def borrow(
+        self,
+        key: _K,
+        timeout: _Timeout = ...,
+        *,
+        cancel: CancelToken | None = None,
+        priority: int = 0,
+    ) -> _T:
         """Take an object for `key`, to be given back with `release`.
 
         Args:
@@ -348,16 +377,24 @@ class KeyedThreadCore(ThreadCore[_T], Generic[_K, _T]):
             timeout: The seconds to wait. It is the pool's if left out; None waits for ever,
                 and 0 never waits for another borrower.
             cancel: A token that can end the wait from any thread.
+            priority: A higher number is served first. One above 0 is never passed over, shed
+                or refused for `max_waiters`, and may take a reserved slot.
 
         Raises:
             PoolTimeout: The time ran out.
             PoolExhausted: Nothing was free, and the borrower was not allowed to wait.
+            PoolOverloaded: It waited longer than `target_wait` in a standing queue.
             PoolClosed: The pool is closed.
             BorrowCancelled: The token was cancelled.
             ValidationFailed: Several new objects in a row failed their hooks.
         """
     def lease(
-        self, key: _K, timeout: _Timeout = ..., *, cancel: CancelToken | None = None
+        self,
+        key: _K,
+        timeout: _Timeout = ...,
+        *,
+        cancel: CancelToken | None = None,
+        priority: int = 0,
     ) -> Lease[_T]:
         """A one-shot Lease on an object for `key`, for use in a `with` statement.
 
@@ -366,6 +403,8 @@ class KeyedThreadCore(ThreadCore[_T], Generic[_K, _T]):
             timeout: The seconds to wait. It is the pool's if left out; None waits for ever,
                 and 0 never waits for another borrower.
             cancel: A token that can end the wait from any thread.
+            priority: A higher number is served first. One above 0 is never passed over, shed
+                or refused for `max_waiters`, and may take a reserved slot.
         """
     def add(self, key: _K, n: int = 1) -> int:
         """Create up to `n` idle objects for `key` now, within the limits, and return how many.
@@ -383,6 +422,13 @@ class KeyedThreadCore(ThreadCore[_T], Generic[_K, _T]):
         Args:
             key: Which sub-pool to use. It must be hashable.
         """
+    def retire_all(self, key: _K | EllipsisType = ...) -> None:
+        """Destroy the idle objects now, and all that are lent or being made when they return.
+
+        Args:
+            key: The key to retire. If it is left out, every key is retired.
+        """
+
     def clear(self, key: _K | EllipsisType = ...) -> None:
         """Destroy the idle objects of one key, which is then no longer kept warm, or of all.
 
@@ -418,8 +464,6 @@ class AsyncCore(PoolCore[_T]):
         Raises:
             NotBorrowed: The caller has no such loan.
         """
-    async def retire_all(self) -> None:
-        """Destroy the idle objects now, and all that are lent or being made when they return."""
     async def evict(self) -> None:
         """Run one whole maintenance pass now."""
     async def close(self, timeout: float | None = 0.0) -> bool:
@@ -436,23 +480,28 @@ class AsyncCore(PoolCore[_T]):
 
 @disjoint_base
 class PlainAsyncCore(AsyncCore[_T]):
-    def borrow(self, timeout: _Timeout = ..., *, cancel: CancelToken | None = None) -> _Flow[_T]:
+    def borrow(
+        self, timeout: _Timeout = ..., *, cancel: CancelToken | None = None, priority: int = 0
+    ) -> _Flow[_T]:
         """Take an object, to be given back with `release`.
 
         Args:
             timeout: The seconds to wait. It is the pool's if left out; None waits for ever,
                 and 0 never waits for another borrower.
             cancel: A token that can end the wait from any thread.
+            priority: A higher number is served first. One above 0 is never passed over, shed
+                or refused for `max_waiters`, and may take a reserved slot.
 
         Raises:
             PoolTimeout: The time ran out.
             PoolExhausted: Nothing was free, and the borrower was not allowed to wait.
+            PoolOverloaded: It waited longer than `target_wait` in a standing queue.
             PoolClosed: The pool is closed.
             BorrowCancelled: The token was cancelled.
             ValidationFailed: Several new objects in a row failed their hooks.
         """
     def lease(
-        self, timeout: _Timeout = ..., *, cancel: CancelToken | None = None
+        self, timeout: _Timeout = ..., *, cancel: CancelToken | None = None, priority: int = 0
     ) -> AsyncLease[_T]:
         """A one-shot lease: `async with pool.lease() as obj` borrows, and gives back at the end.
 
@@ -460,6 +509,8 @@ class PlainAsyncCore(AsyncCore[_T]):
             timeout: The seconds to wait. It is the pool's if left out; None waits for ever,
                 and 0 never waits for another borrower.
             cancel: A token that can end the wait from any thread.
+            priority: A higher number is served first. One above 0 is never passed over, shed
+                or refused for `max_waiters`, and may take a reserved slot.
         """
     async def add(self, n: int = 1) -> int:
         """Create up to `n` idle objects now, within the limits, and return how many.
@@ -472,13 +523,21 @@ class PlainAsyncCore(AsyncCore[_T]):
         """
     async def prepare(self) -> None:
         """Create idle objects now, up to `min_idle`."""
+    async def retire_all(self) -> None:
+        """Destroy the idle objects now, and all that are lent or being made when they return."""
+
     async def clear(self) -> None:
         """Destroy the idle objects."""
 
 @disjoint_base
 class KeyedAsyncCore(AsyncCore[_T], Generic[_K, _T]):
     def borrow(
-        self, key: _K, timeout: _Timeout = ..., *, cancel: CancelToken | None = None
+        self,
+        key: _K,
+        timeout: _Timeout = ...,
+        *,
+        cancel: CancelToken | None = None,
+        priority: int = 0,
     ) -> _Flow[_T]:
         """Take an object for `key`, to be given back with `release`.
 
@@ -487,16 +546,24 @@ class KeyedAsyncCore(AsyncCore[_T], Generic[_K, _T]):
             timeout: The seconds to wait. It is the pool's if left out; None waits for ever,
                 and 0 never waits for another borrower.
             cancel: A token that can end the wait from any thread.
+            priority: A higher number is served first. One above 0 is never passed over, shed
+                or refused for `max_waiters`, and may take a reserved slot.
 
         Raises:
             PoolTimeout: The time ran out.
             PoolExhausted: Nothing was free, and the borrower was not allowed to wait.
+            PoolOverloaded: It waited longer than `target_wait` in a standing queue.
             PoolClosed: The pool is closed.
             BorrowCancelled: The token was cancelled.
             ValidationFailed: Several new objects in a row failed their hooks.
         """
     def lease(
-        self, key: _K, timeout: _Timeout = ..., *, cancel: CancelToken | None = None
+        self,
+        key: _K,
+        timeout: _Timeout = ...,
+        *,
+        cancel: CancelToken | None = None,
+        priority: int = 0,
     ) -> AsyncLease[_T]:
         """A one-shot lease on an object for `key`, for use in an `async with` statement.
 
@@ -505,6 +572,8 @@ class KeyedAsyncCore(AsyncCore[_T], Generic[_K, _T]):
             timeout: The seconds to wait. It is the pool's if left out; None waits for ever,
                 and 0 never waits for another borrower.
             cancel: A token that can end the wait from any thread.
+            priority: A higher number is served first. One above 0 is never passed over, shed
+                or refused for `max_waiters`, and may take a reserved slot.
         """
     async def add(self, key: _K, n: int = 1) -> int:
         """Create up to `n` idle objects for `key` now, within the limits, and return how many.
@@ -522,6 +591,13 @@ class KeyedAsyncCore(AsyncCore[_T], Generic[_K, _T]):
         Args:
             key: Which sub-pool to use. It must be hashable.
         """
+    async def retire_all(self, key: _K | EllipsisType = ...) -> None:
+        """Destroy the idle objects now, and all that are lent or being made when they return.
+
+        Args:
+            key: The key to retire. If it is left out, every key is retired.
+        """
+
     async def clear(self, key: _K | EllipsisType = ...) -> None:
         """Destroy the idle objects of one key, which is then no longer kept warm, or of all.
 

@@ -16,8 +16,10 @@ def test_an_expired_object_is_never_lent(make, limit):
     pool.advance(1001 if limit == "hard_idle_timeout" else 201)
     pool.factory.take_calls()
     assert pool.borrow().number == 2
-    assert pool.factory.take_calls() == "destroy 1, create 2, activate 2, validate 2"
-    assert pool.stats().destroyed_by == {limit: 1}
+    assert pool.settle().destroyed_by == {limit: 1}
+    calls = pool.factory.take_calls().split(", ")
+    calls.remove("destroy 1")  # it runs beside the borrow
+    assert calls == ["create 2", "activate 2", "validate 2"]
 
 
 def test_a_loan_outlives_the_lifetime(make):

@@ -25,6 +25,7 @@ def test_create_is_told_what_is_left(make, timeout, allowed, background):
 def test_without_a_deadline_there_is_no_time_left_to_tell(make):
     pool = make(create=telling_the_time)
     assert pool.borrow(None) == [None]
+    pool.configure(timeout=None)
     pool.add()
     assert pool.borrow() == [None]
 

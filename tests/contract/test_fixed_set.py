@@ -46,11 +46,34 @@ def test_a_member_that_fails_is_skipped_and_kept(make, members):
     pool = make(of=members, validate=lambda obj: obj.valid)
     members[1].valid = members[2].valid = False
     assert pool.borrow() is members[0]
+    waiter = pool.waiter()  # for the sound one, which is due back
+    pool.release(members[0])
+    assert waiter.result() is members[0]
+    members[0].valid = False
+    pool.release(members[0])
     with pytest.raises(ValidationFailed):
         pool.borrow()
-    pool.release(members[0])
-    members[1].valid = members[2].valid = True
+    for member in members:
+        member.valid = True
+    pool.advance(1)
     assert_whole(pool, members)
+
+
+def test_a_member_that_recovers_reaches_a_waiter_without_further_traffic(make, members):
+    pool = make(of=members[:2], validate=lambda obj: obj.valid)
+    members[1].valid = False
+    assert pool.borrow() is members[0]
+    waiter = pool.waiter()
+    members[1].valid = True
+    assert waiter.result() is members[1]
+
+
+@pytest.mark.parametrize("lifo", [True, False])
+def test_a_member_that_is_invalidated_goes_last_in_line(make, members, lifo):
+    pool = make(of=members, lifo=lifo)
+    broken = pool.borrow()
+    pool.invalidate(broken)
+    assert pool.borrow_many(3)[-1] is broken
 
 
 def test_a_member_that_fails_on_return_is_kept(make, members):

@@ -89,6 +89,7 @@ def test_any_falsy_verdict_fails_an_object(pool, verdict):
     obj.valid = verdict
     pool.release(obj)
     assert pool.borrow().number == 2
+    pool.settle()
     assert pool.factory.destroyed == [1]
 
 

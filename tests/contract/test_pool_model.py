@@ -232,7 +232,7 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def agrees_with_the_model(self):
-        model, stats = self.model, self.pool.stats()
+        model, stats = self.model, self.pool.settle()
         assert (stats.idle, stats.active) == (len(model.idle), len(model.lent))
         assert (stats.created, stats.borrowed) == (len(model.key), model.uses.total())
         assert stats.destroyed_by == model.destroyed_by

@@ -80,7 +80,8 @@ def test_max_waiters_refuses_the_next(make, allowed):
 
 @kinds("capped")
 def test_the_create_error_is_chained_only_while_creates_fail(make):
-    pool, error = make(max_size=1), Boom()
+    pool, error = make(max_size=2), Boom()
+    _held = pool.borrow()  # a key with no object is forgotten, and its error too
 
     def cause():
         pool.pause()

@@ -62,13 +62,15 @@ def test_clear_destroys_only_the_idle(pool):
     assert pool.borrow() is obj
 
 
-def test_retire_all_dooms_the_idle_the_lent_and_the_unfinished(pool):
+def test_retire_all_destroys_the_idle_the_lent_and_the_unfinished(pool):
     lent = pool.borrow()
     gate = pool.factory.block("create")
     borrower = spawn(pool.borrow)
     gate.reached()
+    pool.pause()  # or a borrower whose create runs beside it would take the new object
     pool.add()
     pool.retire_all()
+    pool.resume()
     assert pool.factory.destroyed == [2]
     gate.open()
     pool.release(lent, borrower.result())

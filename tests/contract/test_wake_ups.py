@@ -137,9 +137,13 @@ def test_max_creating_limits_creates_and_a_return_serves_first(make):
     borrowers += [spawn(pool.borrow) for _ in range(47)]
     until(lambda: pool.num_waiting == 48)
     pool.release(obj)
-    assert first.result() is obj
+    # One whose create runs beside it came earlier still, and takes whichever is ready first.
+    borrowers.append(first)
+    until(lambda: any(borrower.done() for borrower in borrowers))
+    [served] = [borrower for borrower in borrowers if borrower.done()]
+    assert served in (borrowers[:2] if pool.is_async else [first]) and served.result() is obj
     gate.open()
-    assert len({borrower.result().number for borrower in borrowers}) == 49
+    assert len({borrower.result().number for borrower in borrowers}) == 50
     assert pool.factory.most_creating == 2
 
 

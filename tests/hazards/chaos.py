@@ -26,6 +26,8 @@ CHOICES = {
     "validate_on_create": [False, True],
     "validate_on_return": [False, True],
     "validate_while_idle": [False, True],
+    "create_grace": [0, 0, 0.002],
+    "check_timeout": [None, None, 0.002],
     "track_borrows": [False] * 7 + [True],
 }
 
@@ -61,8 +63,12 @@ class Chaos:
             options["max_size"] = self.random.randint(1, self.factory.limit)
             options["max_creating"] = choose([None, 1])
             options["max_waiters"] = choose([None, None, None, 2])
+            options["target_wait"] = choose([None, None, None, 0.0005])
         if self.is_keyed:
             options["max_size_per_key"] = choose([1, 3, 8])
+        if self.kind != "soft":
+            has_two = min(options["max_size"], options.get("max_size_per_key", 8)) > 1
+            options["reserved"] = choose([0, 0, int(has_two)])
         if not self.factory.is_async:
             options["create_in_background"] = choose([False, False, True])
         return options
@@ -77,6 +83,7 @@ class Chaos:
         """Most wait for ever, so that a lost wake-up shows as a hang."""
         return self.random.choice(
             [{"timeout": None}] * 4
+            + [{"timeout": None, "priority": 1}, {"timeout": None, "priority": -1}]
             + [{"timeout": 0}, {"timeout": 0.001}, {"timeout": None, "cancel": self.token}]
         )
 
@@ -117,7 +124,7 @@ class Chaos:
         options = {name: values[0] for name, values in CHOICES.items()}
         options["min_idle_per_key" if self.is_keyed else "min_idle"] = 0
         if self.kind != "soft":
-            options["max_size"] = self.factory.limit
+            options.update(max_size=self.factory.limit, reserved=0, target_wait=None)
         if self.is_keyed:
             options["max_size_per_key"] = self.factory.limit
         self.pool.configure(**options)

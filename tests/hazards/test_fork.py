@@ -148,7 +148,7 @@ def test_a_call_that_goes_on_in_the_child_is_told_that_it_has_no_loop(
             pool = AsyncPool(object, {forking_hook}=fork, eviction_interval={eviction_interval})
             await pool.add()
             try:
-                await (pool.borrow() if "{forking_hook}" == "validate" else pool.close(1))
+                await (pool.borrow() if "{forking_hook}" == "validate" else pool.close(None))
             except Exception as error:
                 print(type(error).__name__, flush=True)
             if children == [0]:
@@ -219,3 +219,36 @@ def test_what_other_threads_held_is_dropped_without_touching_the_parents_objects
         os._exit(0)
     """)
     assert printed == "0\n"
+
+
+def test_a_finalizer_or_an_earlier_fork_hook_in_the_child_leaves_the_parents_objects_alone():
+    source = """
+        import os, threading, warnings
+        warnings.simplefilter("ignore")
+        os.register_at_fork(after_in_child=lambda: seen.append(pool.borrow() == [os.getpid()]))
+        from hotpool import Pool
+
+        seen, local, held, done = [], threading.local(), threading.Event(), threading.Event()
+        pool = Pool(lambda: [os.getpid()], passivate=lambda obj: seen.append("passivate"))
+
+        class Holder:
+            def __del__(self):
+                pool.release(self.obj)
+
+        def hold():
+            local.holder = Holder()
+            local.holder.obj = pool.borrow()
+            held.set()
+            done.wait()
+
+        pool.add(2)
+        threading.Thread(target=hold).start()
+        held.wait()
+        seen.clear()
+        if not os.fork():
+            print(seen, flush=True)
+            os._exit(0)
+        os.wait()
+        done.set()
+    """
+    assert run_python(source) == "[True]\n"

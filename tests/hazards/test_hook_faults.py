@@ -124,7 +124,8 @@ def test_an_exception_reaches_the_caller_only_from_create(make, kind, operation)
 def test_a_base_exception_in_a_sync_hook_propagates(make, kind, operation):
     error = Interrupt()
     for hook, raised in each_fault(make, operation, error, kind=kind, async_hooks=False):
-        assert raised is error, hook
+        in_background = hook == "destroy" and operation == "lease past expired objects"
+        assert raised is error or (in_background and raised is None), hook
 
 
 @kinds("on_loop")

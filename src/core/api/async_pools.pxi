@@ -23,12 +23,6 @@ cdef class AsyncCore(PoolCore):
         return give_back_async(self, obj, INVALIDATE)
 
     @cython.binding(True)
-    async def retire_all(self):
-        """Destroy the idle objects now, and all that are lent or being made when they return."""
-        self.runtime.enter(self, False)
-        await retire_all(self)
-
-    @cython.binding(True)
     async def evict(self):
         """Run one whole maintenance pass now."""
         await evict(self)
@@ -63,13 +57,15 @@ cdef class PlainAsyncCore(AsyncCore):
 
     cdef void* own_layout
 
-    def borrow(self, timeout=..., *, cancel=None):
+    def borrow(self, timeout=..., *, cancel=None, priority=0):
         """Take an object, to be given back with `release`."""
-        return new_borrowing(self, None, Terms(read_timeout(timeout), False), cancel)
+        cdef Terms terms
+        read_terms(&terms, timeout, priority, False)
+        return new_borrowing(self, None, &terms, cancel)
 
-    def lease(self, timeout=..., *, cancel=None):
+    def lease(self, timeout=..., *, cancel=None, priority=0):
         """A one-shot lease: `async with pool.lease() as obj` borrows, and gives back at the end."""
-        return new_lease(AsyncLease, self, None, timeout, cancel)
+        return new_lease(AsyncLease, self, None, timeout, cancel, priority)
 
     @cython.binding(True)
     async def add(self, n=1):
@@ -87,6 +83,12 @@ cdef class PlainAsyncCore(AsyncCore):
         self.runtime.enter(self, False)
         await clear_idle(self, NO_OBJECT, CLEARED)
 
+    @cython.binding(True)
+    async def retire_all(self):
+        """Destroy the idle objects now, and all that are lent or being made when they return."""
+        self.runtime.enter(self, False)
+        await retire_all(self, NO_OBJECT)
+
 
 @cython.no_gc_clear
 cdef class KeyedAsyncCore(AsyncCore):
@@ -94,13 +96,15 @@ cdef class KeyedAsyncCore(AsyncCore):
 
     cdef void* own_layout
 
-    def borrow(self, key, timeout=..., *, cancel=None):
+    def borrow(self, key, timeout=..., *, cancel=None, priority=0):
         """Take an object for `key`, to be given back with `release`."""
-        return new_borrowing(self, key, Terms(read_timeout(timeout), False), cancel)
+        cdef Terms terms
+        read_terms(&terms, timeout, priority, False)
+        return new_borrowing(self, key, &terms, cancel)
 
-    def lease(self, key, timeout=..., *, cancel=None):
+    def lease(self, key, timeout=..., *, cancel=None, priority=0):
         """A one-shot lease on an object for `key`, for use in an `async with` statement."""
-        return new_lease(AsyncLease, self, key, timeout, cancel)
+        return new_lease(AsyncLease, self, key, timeout, cancel, priority)
 
     @cython.binding(True)
     async def add(self, key, n=1):
@@ -117,3 +121,9 @@ cdef class KeyedAsyncCore(AsyncCore):
         """Destroy the idle objects of one key, which is then no longer kept warm, or of all."""
         self.runtime.enter(self, False)
         await clear_idle(self, NO_OBJECT if key is Ellipsis else key, CLEARED)
+
+    @cython.binding(True)
+    async def retire_all(self, key=...):
+        """Destroy the idle objects now, and all that are lent or being made when they return."""
+        self.runtime.enter(self, False)
+        await retire_all(self, NO_OBJECT if key is Ellipsis else key)

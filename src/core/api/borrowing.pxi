@@ -21,7 +21,7 @@ cdef class Borrowing:
         if unlikely(self.unstarted):
             PyErr_WarnEx(RuntimeWarning, b"a borrow from an async pool was never awaited", 1)
 
-    cdef PySendResult step(self, PyObject** result) except PYGEN_ERROR:
+    cdef PySendResult resume(self, PyObject** result) except PYGEN_ERROR:
         """Yields the parker to the task, or returns the object."""
         cdef PoolState pool = self.pool
         cdef LeaseState lease = self.lease
@@ -39,10 +39,12 @@ cdef class Borrowing:
             raise RuntimeError("this borrow has already been awaited")
         try:
             if pool is not None:
-                enter(pool)
+                check_usable(pool)
                 obj = acquire(pool, self.key, &self.terms, self.cancel, &loan)
             while unlikely(type(obj) is Borrow):
                 self.borrow = <Borrow>obj
+                if (<Borrow>obj).step == OVER:
+                    raise (<Borrow>obj).take_error()
                 if parker_of(obj).must_yield():
                     result[0] = new_reference(parker_of(obj))
                     return PYGEN_NEXT
@@ -79,7 +81,7 @@ cdef class Borrowing:
 
     def send(self, value):
         cdef PyObject* result = NULL
-        if self.step(&result) == PYGEN_RETURN:
+        if self.resume(&result) == PYGEN_RETURN:
             raise StopIteration(adopt(result))
         return adopt(result)
 
@@ -99,12 +101,12 @@ cdef inline TaskParker parker_of(object borrow):
 
 cdef PySendResult send_to_borrowing(PyObject* borrowing, PyObject* sent,
                                     PyObject** result) except PYGEN_ERROR:
-    return (<Borrowing>borrowing).step(result)
+    return (<Borrowing>borrowing).resume(result)
 
 
 cdef PyObject* next_of_borrowing(PyObject* borrowing) except? NULL:
     cdef PyObject* result = NULL
-    if (<Borrowing>borrowing).step(&result) != PYGEN_RETURN:
+    if (<Borrowing>borrowing).resume(&result) != PYGEN_RETURN:
         return result
     set_stop_iteration(adopt(result))
     return NULL
@@ -113,11 +115,11 @@ cdef PyObject* next_of_borrowing(PyObject* borrowing) except? NULL:
 set_stepping_slots(<PyTypeObject*>Borrowing, <void*>next_of_borrowing, <void*>send_to_borrowing)
 
 
-cdef inline Borrowing new_borrowing(PoolState pool, object key, Terms terms, object cancel):
+cdef inline Borrowing new_borrowing(PoolState pool, object key, Terms* terms, object cancel):
     cdef Borrowing coroutine = Borrowing.__new__(Borrowing)
     coroutine.pool = pool
     coroutine.key = key
-    coroutine.terms = terms
+    coroutine.terms = terms[0]
     coroutine.cancel = cancel
     coroutine.unstarted = True
     return coroutine

@@ -10,6 +10,8 @@ cdef class Lease(LeaseState):
         self.start_acquiring(by_statement)
         try:
             obj = acquire(self.pool, self.obj, &self.terms, self.cancel, &loan)
+            if unlikely(type(obj) is Borrow):
+                raise (<Borrow>obj).take_error()
         except BaseException:
             self.move(ACQUIRING, UNUSED)
             raise
@@ -60,7 +62,7 @@ cdef class AsyncLease(LeaseState):
 
     cdef inline Borrowing borrow(self, bint by_statement):
         check_unused(self.phase)
-        cdef Borrowing coroutine = new_borrowing(self.pool, self.obj, self.terms, self.cancel)
+        cdef Borrowing coroutine = new_borrowing(self.pool, self.obj, &self.terms, self.cancel)
         coroutine.lease = self
         coroutine.by_statement = by_statement
         return coroutine
@@ -103,10 +105,11 @@ cdef class AsyncLease(LeaseState):
 
 
 cdef inline LeaseState new_lease(type kind, PoolState pool, object key, object timeout,
-                                 object cancel):
+                                 object cancel, object priority):
     global spare_lease
-    cdef Terms terms = Terms(read_timeout(timeout), True)
+    cdef Terms terms
     cdef LeaseState lease
+    read_terms(&terms, timeout, priority, True)
     if likely(
         spare_lease != NULL and reference_count(spare_lease) == 1
         and type(<object>spare_lease) is kind

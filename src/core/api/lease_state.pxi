@@ -18,8 +18,22 @@ cdef enum Phase:
 cdef PyObject* spare_lease = NULL
 
 
-cdef inline int64_t read_timeout(object timeout) except? -2:
-    return POOL_TIMEOUT if timeout is Ellipsis else read_duration(timeout)
+cdef int read_priority(object priority) except? -1:
+    if isinstance(priority, bool) or not hasattr(priority, "__index__"):
+        raise TypeError(f"priority must be a whole number; got {priority!r}")
+    if not -1_000_000_000 <= priority <= 1_000_000_000:
+        raise ValueError(f"priority must be between -10**9 and 10**9; got {priority!r}")
+    return priority
+
+
+cdef object DEFAULT_PRIORITY = 0
+
+
+cdef inline int read_terms(Terms* terms, object timeout, object priority, bint leased) except -1:
+    terms.timeout = POOL_TIMEOUT if timeout is Ellipsis else read_duration(timeout)
+    terms.priority = 0 if likely(priority is DEFAULT_PRIORITY) else read_priority(priority)
+    terms.leased = leased
+    return 0
 
 
 cdef inline int check_unused(Phase phase) except -1:
@@ -74,7 +88,8 @@ cdef class LeaseState:
         return 0
 
     cdef bint is_current(self) except -1:
-        check_for_fork()
+        if is_in_fork_finalizer():
+            return False
         return touch_loan(self.pool.ledger, <PyObject*>self.obj, self.serial) == CURRENT
 
     cdef inline Phase move(self, Phase old, Phase new) noexcept:

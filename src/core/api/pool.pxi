@@ -87,7 +87,7 @@ cdef class PoolCore(PoolState):
     @property
     def last_create_error(self):
         """A copy of what `create` raised, if its latest call failed; otherwise None."""
-        return self.shared["create_error"][0]
+        return self.shared["create_error"]
 
     def detach(self, obj, /):
         """Free a lent object's slot and leave the object, undestroyed, with the caller."""
@@ -101,7 +101,7 @@ cdef class PoolCore(PoolState):
         if is_guard_of(self, obj):
             obj, serial = (<Guard>obj).obj, (<Guard>obj).serial
         cdef LoanStatus status = touch_loan(self.ledger, <PyObject*>obj, serial)
-        if status != CURRENT and not is_excused(self, obj, status, False):
+        if status != CURRENT and not was_ended_for_holder(self, obj, status, False):
             raise not_borrowed(self, obj, status)
 
     def pause(self):
@@ -134,7 +134,7 @@ cdef class PoolCore(PoolState):
             if current:
                 self.shared["config"] = new  # the caller still holds the old one, so none is freed
                 apply_settings(ledger, &settings)
-                self.decorates = self.has_listeners or settings.track_borrows or settings.guard
+                self.has_extras = self.has_listeners or settings.track_borrows or settings.guard
         after_transition(self, ledger)
         self.runtime.wake_loop()
         return current
@@ -147,7 +147,7 @@ cdef class PoolCore(PoolState):
             if current:
                 self.shared["listeners"] = new
                 self.has_listeners = len(new) > 0
-                self.decorates = self.has_listeners or settings.track_borrows or settings.guard
+                self.has_extras = self.has_listeners or settings.track_borrows or settings.guard
                 set_exact_timing(self.ledger, self.has_listeners)
         return current
 
@@ -188,24 +188,33 @@ cdef class PoolCore(PoolState):
         if self.ledger.has_shrunk:
             self.runtime.run_to_end(_partial(clear_idle, self, NO_OBJECT, OVER_MAX_SIZE), None)
 
-    def _sweep(self):
-        return sweep(self)
+    def _sweep(self, bint resume=False):
+        return sweep(self, resume)
 
-    def _sweep_loans(self):
-        return sweep_loans(self, False)
+    def _sweep_loans(self, bint resume=False):
+        return sweep_loans(self, False, resume)
 
     def _refill(self):
-        return refill(self)
+        return refill(self, UNLIMITED)
+
+    def _destroy_marked(self):
+        return destroy_marked(self)
 
     def _shed(self, int64_t most):
         return clear_idle(self, NO_OBJECT, LOW_MEMORY, most)
 
     def _retire(self):
-        return retire_all(self)
+        return retire_all(self, NO_OBJECT)
+
+    def _outdate(self):
+        """As `retire_all`, but the idle objects are destroyed only when they are next met."""
+        retire_key(self, NO_OBJECT)
 
     def _advance_clock(self, double seconds):
         """Age every object, loan and waiter, for tests. Deadlines are not affected."""
         advance_clock(self.ledger, <int64_t>(min(max(seconds, 0), 1e9) * 1e9))
+        after_transition(self, self.ledger)
+        self.runtime.wake_loop()
 
 
 cdef object start_fill(PoolState pool, object key, object n):

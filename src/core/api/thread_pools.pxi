@@ -1,8 +1,10 @@
 # The entry points of the pools for threads.
 
-cdef inline object borrow_bare(PoolState pool, object key, object timeout, object cancel):
-    cdef Terms terms = Terms(read_timeout(timeout), False)
+cdef inline object borrow_bare(PoolState pool, object key, object timeout, object cancel,
+                               object priority):
+    cdef Terms terms
     cdef Loan loan
+    read_terms(&terms, timeout, priority, False)
     return acquire(pool, key, &terms, cancel, &loan)
 
 
@@ -17,10 +19,6 @@ cdef class ThreadCore(PoolCore):
     def invalidate(self, obj, /):
         """Destroy a lent object and free its slot. Allowed inside a `with` block."""
         give_back(self, obj, 0, False, INVALIDATE, MOVES_ON)
-
-    def retire_all(self):
-        """Destroy the idle objects now, and all that are lent or being made when they return."""
-        drive(retire_all(self))
 
     def evict(self):
         """Run one whole maintenance pass now."""
@@ -38,13 +36,16 @@ cdef class PlainThreadCore(ThreadCore):
 
     cdef void* own_layout
 
-    def borrow(self, timeout=..., *, cancel=None):
+    def borrow(self, timeout=..., *, cancel=None, priority=0):
         """Take an object, to be given back with `release`."""
-        return borrow_bare(self, None, timeout, cancel)
+        obj = borrow_bare(self, None, timeout, cancel, priority)
+        if unlikely(type(obj) is Borrow):
+            raise (<Borrow>obj).take_error()
+        return obj
 
-    def lease(self, timeout=..., *, cancel=None):
+    def lease(self, timeout=..., *, cancel=None, priority=0):
         """A one-shot Lease: `with pool.lease() as obj` borrows, and gives back at the end."""
-        return new_lease(Lease, self, None, timeout, cancel)
+        return new_lease(Lease, self, None, timeout, cancel, priority)
 
     def add(self, n=1):
         """Create up to `n` idle objects now, within the limits, and return how many."""
@@ -58,6 +59,10 @@ cdef class PlainThreadCore(ThreadCore):
         """Destroy the idle objects."""
         drive(clear_idle(self, NO_OBJECT, CLEARED))
 
+    def retire_all(self):
+        """Destroy the idle objects now, and all that are lent or being made when they return."""
+        drive(retire_all(self, NO_OBJECT))
+
 
 @cython.no_gc_clear
 cdef class KeyedThreadCore(ThreadCore):
@@ -65,13 +70,16 @@ cdef class KeyedThreadCore(ThreadCore):
 
     cdef void* own_layout
 
-    def borrow(self, key, timeout=..., *, cancel=None):
+    def borrow(self, key, timeout=..., *, cancel=None, priority=0):
         """Take an object for `key`, to be given back with `release`."""
-        return borrow_bare(self, key, timeout, cancel)
+        obj = borrow_bare(self, key, timeout, cancel, priority)
+        if unlikely(type(obj) is Borrow):
+            raise (<Borrow>obj).take_error()
+        return obj
 
-    def lease(self, key, timeout=..., *, cancel=None):
+    def lease(self, key, timeout=..., *, cancel=None, priority=0):
         """A one-shot Lease on an object for `key`, for use in a `with` statement."""
-        return new_lease(Lease, self, key, timeout, cancel)
+        return new_lease(Lease, self, key, timeout, cancel, priority)
 
     def add(self, key, n=1):
         """Create up to `n` idle objects for `key` now, within the limits, and return how many."""
@@ -84,3 +92,7 @@ cdef class KeyedThreadCore(ThreadCore):
     def clear(self, key=...):
         """Destroy the idle objects of one key, which is then no longer kept warm, or of all."""
         drive(clear_idle(self, NO_OBJECT if key is Ellipsis else key, CLEARED))
+
+    def retire_all(self, key=...):
+        """Destroy the idle objects now, and all that are lent or being made when they return."""
+        drive(retire_all(self, NO_OBJECT if key is Ellipsis else key))

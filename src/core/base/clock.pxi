@@ -9,6 +9,7 @@ cdef enum:
     SLOW_NS = 32000
     GAP_NS_PER_EXACT = 8
     MOST_EXACT = 65536
+    SHORTEST_SUSPENSION_NS = 100000000  # less is noise between the two clocks that measure it
 
 cdef int64_t TICK = tick_length() if HAS_TICK else 1 << PLAIN_TICK_BITS
 
@@ -18,6 +19,7 @@ cdef struct Clock:
     int exact_left
     bint always_exact
     int64_t skew  # how far it is ahead of `perf_counter_ns`
+    int64_t suspended  # the part of `skew` that the machine spent suspended
     uint64_t random
 
 
@@ -30,12 +32,21 @@ cdef inline int64_t read_clock(Clock* clock) noexcept nogil:
     return now
 
 
+cdef void start_tick(Clock* clock, int64_t tick) noexcept nogil:
+    # Connections go stale while a laptop sleeps or a container is frozen, so that time counts.
+    cdef int64_t slept = time_suspended() - clock.suspended
+    if slept >= SHORTEST_SUSPENSION_NS:
+        clock.suspended += slept
+        clock.skew += slept
+    clock.tick = tick
+    clock.exact_left = max(clock.exact_left, EXACT_PER_TICK)
+    read_clock(clock)
+
+
 cdef inline void update_clock(Clock* clock) noexcept nogil:
     cdef int64_t tick = current_tick() if HAS_TICK else perf_counter_ns() >> PLAIN_TICK_BITS
     if unlikely(tick != clock.tick):
-        clock.tick = tick
-        clock.exact_left = max(clock.exact_left, EXACT_PER_TICK)
-        read_clock(clock)
+        start_tick(clock, tick)
 
 
 cdef uint64_t random_bits(Clock* clock, int count) noexcept nogil:

@@ -16,12 +16,21 @@ cdef extern from "Python.h":
     ctypedef struct PyStopIterationObject:
         PyObject* value
     void restore_error "PyErr_Restore" (PyObject* kind, PyObject* error, PyObject* trace) noexcept
+    ctypedef struct ThreadState "PyThreadState":
+        PyObject* context
+    ThreadState* current_thread_state "PyThreadState_Get" () nogil
     ctypedef struct PyMethodDef
     ctypedef struct PyMethodDescrObject:
         PyMethodDef* d_method
     object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* method)
 
 cdef tuple NO_ARGUMENTS = ()
+
+
+cdef inline void* current_caller() noexcept nogil:
+    """Tells one thread, task or greenlet from another, since each has a context of its own."""
+    cdef ThreadState* state = current_thread_state()
+    return <void*>state if state.context == NULL else <void*>state.context
 
 
 cdef inline int set_stop_iteration(object value) except -1:

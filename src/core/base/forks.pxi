@@ -31,10 +31,19 @@ def after_fork(callback):
 
 
 cdef inline int check_for_fork() except -1:
-    """Every way into a pool starts here, as its thread may run before the pending call has."""
-    if unlikely(unhandled_fork == FORKED_IN_C):
+    """Comes before any use of a pool's objects, since other code may run first in a child."""
+    if unlikely(unhandled_fork != NO_FORK):
         handle_fork(NULL)
     return 0
+
+
+cdef inline bint is_in_fork_finalizer() except -1:
+    """For the end of a loan. If true, the loan is the parent's and must be left alone."""
+    if unlikely(unhandled_fork != NO_FORK):
+        if unhandled_fork == FORKED_BY_PYTHON and not handling_fork:
+            return True  # too early to start afresh: Python is not ready for new threads
+        handle_fork(NULL)
+    return False
 
 
 cdef inline bint is_mid_fork() noexcept:
@@ -58,7 +67,7 @@ cdef int handle_fork(void* unused) except -1:
 
 
 cdef void call_after_fork(object callback) noexcept:
-    callback()  # an error is printed, as Python does for its own hooks, and spares the others
+    callback()  # an error is printed, as Python does for its own hooks, and the others still run
 
 
 cdef void note_fork() noexcept nogil:

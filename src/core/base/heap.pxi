@@ -1,19 +1,31 @@
 # An intrusive pairing heap, smallest rank on top.
 # A join takes O(1) time, and leaving takes O(log n) on average.
 
+cdef struct Rank:
+    int64_t level
+    int64_t time  # decides within a level
+
 cdef struct HeapNode:
     HeapNode** heap  # NULL outside any heap
     HeapNode* child
     HeapNode* next
     HeapNode* previous  # the parent, for a first child
-    int64_t rank
+    Rank rank
+
+
+cdef inline bint precedes(Rank one, Rank other) noexcept nogil:
+    return one.level < other.level or (one.level == other.level and one.time < other.time)
+
+
+cdef inline bint same_rank(Rank one, Rank other) noexcept nogil:
+    return one.level == other.level and one.time == other.time
 
 
 cdef HeapNode* meld(HeapNode* top, HeapNode* other) noexcept nogil:
     """Join two trees, either of which may be NULL."""
     if top == NULL or other == NULL:
         return other if top == NULL else top
-    if other.rank < top.rank:
+    if precedes(other.rank, top.rank):
         top, other = other, top
     other.previous = top
     other.next = top.child
@@ -41,7 +53,7 @@ cdef HeapNode* meld_siblings(HeapNode* first) noexcept nogil:
     return tree
 
 
-cdef void join_heap(HeapNode** heap, HeapNode* node, int64_t rank) noexcept nogil:
+cdef void join_heap(HeapNode** heap, HeapNode* node, Rank rank) noexcept nogil:
     node.heap = heap
     node.child = NULL
     node.rank = rank

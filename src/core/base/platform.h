@@ -57,6 +57,23 @@ static inline int64_t hp_tick_ns(void) {
 #define hp_tick_ns() 0
 #endif
 
+/* The time that the machine has spent suspended, where `perf_counter` leaves it out. */
+#if defined(__linux__) || defined(__APPLE__)
+static inline int64_t hp_suspended_ns(void) {
+    struct timespec total, awake;
+#ifdef __linux__
+    clock_gettime(CLOCK_BOOTTIME, &total);
+    clock_gettime(CLOCK_MONOTONIC, &awake);
+#else
+    clock_gettime(CLOCK_MONOTONIC_RAW, &total);
+    clock_gettime(CLOCK_UPTIME_RAW, &awake);
+#endif
+    return (int64_t)(total.tv_sec - awake.tv_sec) * 1000000000 + total.tv_nsec - awake.tv_nsec;
+}
+#else
+#define hp_suspended_ns() 0
+#endif
+
 #if defined(_MSC_VER)
 #include <intrin.h>
 static inline int hp_top_bit(uint64_t value) {

@@ -20,6 +20,7 @@ cdef extern from "platform.h" nogil:
     const bint HAS_TICK "HP_HAS_TICK"
     int64_t current_tick "hp_tick" ()
     int64_t tick_length "hp_tick_ns" ()
+    int64_t time_suspended "hp_suspended_ns" ()
     int top_bit "hp_top_bit" (uint64_t value)
     bint likely "hp_likely" (bint condition)
     bint unlikely "hp_unlikely" (bint condition)

@@ -18,14 +18,14 @@ cdef bint is_inherited(PoolState pool, object obj) noexcept:
 cdef int start_afresh(PoolState pool) except -1:
     """Give the pool an empty ledger. The parent's is never freed, so no finalizer closes what
     the parent still uses, and flows that live on in the child have something to end on."""
-    cdef Ledger* parents = pool.ledger
+    cdef Ledger* parent = pool.ledger
     owner = new_ledger()
-    succeed(<Ledger*>owner.records, parents)
+    replace_after_fork(<Ledger*>owner.records, parent)
     pool.ledger_owner.records = NULL
     pool.ledger_owner = owner
     pool.ledger = <Ledger*>owner.records
-    pool.shared["create_error"] = (None, 0)
-    pool.runtime = pool.runtime.for_forked_child(&parents.waits)
+    pool.shared["create_error"] = None
+    pool.runtime = pool.runtime.for_forked_child(&parent.waits)
     pool._forked()
     return 0
 

@@ -37,9 +37,12 @@ cdef int read_settings(PoolState pool, object config, Settings* settings) except
     settings.timeout = read_duration(config.timeout)
     settings.max_waiters = read_limit(config.max_waiters)
     settings.max_creating = read_limit(config.max_creating)
-    settings.create_in_background = (
-        config.create_in_background or pool.runtime.creates_in_background
-    )
+    settings.target_wait = read_duration(config.target_wait)
+    settings.reserved = config.reserved
+    settings.create_grace = min(read_duration(config.create_grace), UNLIMITED // 2)
+    settings.check_timeout = read_duration(config.check_timeout or config.timeout or None)
+    settings.create_in_background = config.create_in_background or pool.runtime.has_tasks
+    settings.destroy_blocks = pool.destroy is not None and not pool.runtime.has_tasks
     settings.validate_has_deadline = config.create_in_background
 
     settings.leak_after = read_duration(config.leak_after)

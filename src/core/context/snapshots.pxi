@@ -4,7 +4,7 @@ from hotpool._observe.stats import ObjectInfo, PoolStats, Timing as _Timing
 
 cdef tuple STATE_NAMES = (
     "idle", "testing", "preparing", "preparing", "preparing", "lent", "returning", "destroying",
-    "destroying",
+    "destroying", "idle",
 )
 
 
@@ -35,7 +35,7 @@ cdef object stats_of(SubPool* subpool):
     if subpool == NULL:
         memset(&reading, 0, sizeof(Reading))
     else:
-        read_subpool(subpool, &reading, True)
+        read_subpool(subpool, &reading)
     destroyed_by = {
         DESTROY_REASONS[reason - 1]: counts[NUM_DESTROYED + reason]
         for reason in range(<int>REASON_COUNT) if counts[NUM_DESTROYED + reason]
@@ -53,6 +53,9 @@ cdef object stats_of(SubPool* subpool):
         "detached": counts[NUM_DETACHED],
         "timeouts": counts[NUM_TIMEOUTS],
         "refusals": counts[NUM_REFUSALS],
+        "cancelled": counts[NUM_CANCELLED],
+        "shed": counts[NUM_SHED],
+        "passed_over": counts[NUM_PASSED_OVER],
         "create_failures": counts[NUM_CREATE_FAILURES],
         "destroyed_by": destroyed_by,
         "wait_time": timing_from(&reading.timings[WAIT_TIME]),
@@ -67,7 +70,7 @@ cdef tuple adopt_snapshot(SlotSnapshot* snapshot):
     obj = adopt(snapshot.obj)
     key = adopt_or_none(snapshot.key)
     site = adopt_or_none(snapshot.site)
-    cdef bint is_idle = snapshot.state == IDLE or snapshot.state == TESTING
+    cdef bint is_idle = snapshot.state in (IDLE, TESTING, SET_ASIDE)
     return obj, new_frozen(ObjectInfo, {
         "id": id(obj),
         "type": type(obj).__qualname__,
@@ -91,15 +94,3 @@ cdef object describe(Ledger* ledger, object obj):
 cdef list describe_oldest_loans(Ledger* ledger, size_t most):
     found = [describe(ledger, obj) for obj in list_oldest_loans(ledger, most)]
     return [info for info in found if info is not None and info.state == "lent"]
-
-
-cdef tuple describe_shortage(SubPool* subpool):
-    """What a refused borrower is told: the key, its counts, and the pool's oldest loan."""
-    cdef Reading reading
-    read_subpool(subpool, &reading, False)
-    return (
-        () if subpool.key == NULL else (<object>subpool.key,),
-        reading.counts[NUM_BORROWED] - reading.counts[NUM_RETURNED], reading.counts[NUM_IDLE],
-        reading.counts[NUM_CREATING], reading.counts[NUM_WAITING],
-        describe_oldest_loans(subpool.ledger, 1),
-    )

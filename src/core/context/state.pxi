@@ -9,7 +9,7 @@ cdef class PoolState(Upcalls):
     cdef Ledger* ledger  # replaced in a forked child, so a flow keeps to the one that it began on
     cdef Runtime runtime
     cdef bint has_listeners
-    cdef bint decorates  # a borrow has more to do than hand out the object
+    cdef bint has_extras  # a borrow has more to do than hand out the object
     cdef object create
     cdef object activate
     cdef object validate
@@ -25,7 +25,7 @@ cdef class PoolState(Upcalls):
         self.ledger = <Ledger*>self.ledger_owner.records
         self.runtime = THREADS
         self.shared = {
-            "config": None, "create_error": (None, 0), "listeners": (), "guard_class": (None, None)
+            "config": None, "create_error": None, "listeners": (), "guard_class": (None, None)
         }
 
 
@@ -36,12 +36,16 @@ cdef int check_initialised(PoolState pool) except -1:
     return 0
 
 
-cdef inline int enter(PoolState pool) except -1:
+cdef object closed_error(PoolState pool):
+    check_initialised(pool)
+    return PoolClosed(f"pool {pool.name!r} is closed")
+
+
+cdef inline int check_usable(PoolState pool) except -1:
     """Check that the pool is open, and that the caller may borrow from where it is."""
     check_for_fork()
     if unlikely(pool.ledger.closed):
-        check_initialised(pool)
-        raise PoolClosed(f"pool {pool.name!r} is closed")
+        raise closed_error(pool)
     return pool.runtime.enter(pool, True)
 
 
@@ -53,16 +57,19 @@ cdef inline int after_transition(PoolState pool, Ledger* ledger) except -1:
 
 
 cdef int run_deferred(PoolState pool, Ledger* ledger) except -1:
-    cdef bint refill = False
+    cdef int jobs = 0
     wake_notified(&ledger.waits)
-    free_subpools(take_deferred(ledger, &refill))
+    free_subpools(take_deferred(ledger, &jobs))
     if ledger.closed and not ledger.inherited:
         pool._stop_maintenance()  # again, since an async pool stays on its loop until it is empty
-    elif refill:
+    elif jobs:
         try:
-            pool._request_refill()
+            if jobs & DESTROY_JOB:
+                pool._request_destroy()
+            if jobs & REFILL_JOB:
+                pool._request_refill()
         except BaseException:
-            defer_refill_again(ledger)
+            defer_jobs_again(ledger, jobs)
             raise
     return 0
 

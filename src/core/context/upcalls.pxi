@@ -1,4 +1,5 @@
-# All that the core asks of the Python layer above it. Nothing else in the core calls upward.
+# All that the core asks of the Python layer above it. The only other way up is the
+# LoopOwner that an async pool gives to its runtime.
 
 @cython.internal
 @cython.no_gc_clear
@@ -17,6 +18,9 @@ cdef class Upcalls:
 
     def _request_refill(self):
         """Run `_refill` soon, in the background."""
+
+    def _request_destroy(self):
+        """Run `_destroy_marked` soon, in the background."""
 
     def _forked(self):
         """This is a forked child, and the pool has just been emptied."""

@@ -1,9 +1,14 @@
 # A borrow, from start to end. `acquire` takes the first steps, which are all that most borrows
 # need. One that must wait, create or try again becomes a Borrow, whose `advance` takes the rest.
 
+from hotpool._errors import PoolExhausted, PoolOverloaded, PoolTimeout
+
 cdef enum:
     POOL_TIMEOUT = -1  # as a timeout: whatever the pool's is
     MAINTENANCE_GRACE_NS = 1000000000  # how long `timeout=0` waits for maintenance to free a slot
+    # A borrower whose check is slow asks for another object after a quarter of its time, or:
+    SHORTEST_CHECK_WAIT_NS = 10000000
+    LONGEST_CHECK_WAIT_NS = 250000000
 
 cdef enum Step:
     ASK  # the ledger for an object or a permit
@@ -13,11 +18,15 @@ cdef enum Step:
     AWAIT_CHECK  # one of them is async
     DISCARD  # the object failed, or went out of date
     HAND_OUT
+    FAIL  # with the error in `outcome`
     OVER
 
 
 cdef inline object acquire(PoolState pool, object key, Terms* terms, object cancel, Loan* loan):
-    """Returns the object, with `loan` filled in; or, in an async pool, a Borrow that is asleep."""
+    """Returns the object, with `loan` filled in; or a Borrow that has failed or is asleep.
+
+    A failure is for the caller to raise, since each function that it passes through is slow.
+    """
     cdef Reservation reservation
     cdef SubPool* subpool = NULL
     cdef Taken taken = MISSED
@@ -77,12 +86,12 @@ cdef inline Step after_hooks(Reservation* reservation, object outcome, Terms* te
 
 cdef inline object hand_out(PoolState pool, Ledger* ledger, object key, Loan* loan):
     """The last step of every borrow."""
-    if unlikely(pool.decorates or ledger.waits.has_deferred):
-        return decorate(pool, ledger, key, adopt(loan.obj), loan)
+    if unlikely(pool.has_extras or ledger.waits.has_deferred):
+        return hand_out_with_extras(pool, ledger, key, adopt(loan.obj), loan)
     return adopt(loan.obj)
 
 
-cdef object decorate(PoolState pool, Ledger* ledger, object key, object obj, Loan* loan):
+cdef object hand_out_with_extras(PoolState pool, Ledger* ledger, object key, object obj, Loan* loan):
     """If anything fails on the way to the caller, the loan is ended again."""
     try:
         after_transition(pool, ledger)
@@ -111,13 +120,13 @@ cdef Borrow new_borrow(PoolState pool, object key, Terms* terms, object cancel, 
     borrow.cancel = <CancelToken>cancel
     borrow.began = min(now, began or now)
     borrow.deadline = deadline_for(ledger, timeout, borrow.began)
-    init_request(&borrow.request, ledger, borrow.began, timeout == 0)
+    init_request(&borrow.request, ledger, borrow.began, terms.priority, timeout == 0)
     return borrow
 
 
 @cython.internal
 @cython.final
-cdef class Borrow(SlotOwner):
+cdef class Borrow(SlotOperation):
     """It keeps its own state, which is cheaper than a coroutine, and awaits only its parker."""
 
     cdef Step step
@@ -126,13 +135,15 @@ cdef class Borrow(SlotOwner):
     cdef Terms terms
     cdef CancelToken cancel
     cdef Parker parker
-    cdef int64_t began  # these three are by `perf_counter_ns`
+    cdef int64_t began  # these five are by `perf_counter_ns`
     cdef int64_t deadline
-    cdef int64_t next_overdue  # when a loan in its way can be abandoned, or 0
+    cdef int64_t look_for_overdue_at  # or 0
+    cdef int64_t check_is_slow_at  # or 0
+    cdef int64_t grace_ends  # once a create of its own has failed
     cdef Answer answer
     cdef object reclaiming  # the task that is abandoning a loan for it
-    cdef int64_t failures  # of new objects, in their hooks
-    cdef bint counted  # its end is in the statistics
+    cdef object last_failure  # of a hook that ran for it
+    cdef int64_t failures  # of new objects, in their checks
 
     def __del__(self):
         # One that is asleep must leave the queue before it is freed, even as Python exits.
@@ -147,30 +158,38 @@ cdef class Borrow(SlotOwner):
         return 0
 
     cdef object advance(self, Loan* loan):
-        """Returns as `acquire` does. If that is this Borrow, await its parker and call again."""
+        """Returns as `acquire` does. If that is this Borrow, and it has not failed,
+        await its parker and call again."""
+        cdef int64_t until
         self.take_turn()
         try:
-            while self.step != HAND_OUT:
+            while self.step < HAND_OUT:
                 if self.step == ASK:
                     self.step = self.ask()
                 elif self.step == SLEEP:
-                    self.step = ASK
-                    if self.sleep() is not DONE:
-                        self.is_running = False
-                        return self
+                    self.step = self.plan_sleep(&until)
+                    if self.step == SLEEP:
+                        self.step = ASK
+                        if self.parker.park(until) is not DONE:
+                            self.is_running = False
+                            return self
                 elif self.step == CREATE:
                     self.step = self.create()
                 elif self.step == CHECK:
                     self.step = self.check(loan)
                 elif self.step == AWAIT_CHECK:
-                    self.step = self.delegate_to(BackgroundCheck(self.pool))
+                    self.step = self.check_in_background()
                 else:
                     self.step = self.discard()
         except BaseException:
             self.end()
             raise
+        if self.step == FAIL:
+            error, self.outcome = self.outcome, None
+            self.end()
+            self.outcome = error
+            return self
         cdef Ledger* ledger = self.reservation.subpool.ledger
-        self.counted = True
         try:
             self.end()
         except BaseException:
@@ -178,61 +197,84 @@ cdef class Borrow(SlotOwner):
             raise
         return hand_out(self.pool, ledger, self.key, loan)
 
+    cdef object take_error(self):
+        error, self.outcome = self.outcome, None
+        return error
+
     cdef inline Step ask(self) except? OVER:
         cdef PoolState pool = self.pool
         if self.reservation.subpool == NULL:
-            enter(pool)
+            check_usable(pool)
             pin_for(self.reservation, pool.ledger, self.key, True)
             start_maintenance(pool)
         cdef Ledger* ledger = self.reservation.subpool.ledger
         if self.cancel is not None and self.cancel.cancelled:
             raise _reports.cancelled(pool)
         if ledger.settings.abandon_after != UNLIMITED:
-            self.next_overdue = perf_counter_ns() + self.reclaim_overdue()
+            self.look_for_overdue_at = perf_counter_ns() + self.reclaim_overdue()
         self.answer = ask(&self.request)
         after_transition(pool, ledger)
-        while self.reports:
-            self.count_failure(*self.reports.pop(0))
+        while self.failed_hooks:
+            failure, hook, is_new = self.failed_hooks.pop(0)
+            if self.after_failure(failure, hook, is_new) == FAIL:
+                return FAIL
         if self.answer == SERVED:
             return CREATE if self.reservation.permit else CHECK
         if self.answer == WAIT_IN_QUEUE or self.answer == WAIT_FOR_HOOK:
             return SLEEP
+        if self.answer != CLOSED:
+            return self.refuse(self.answer)
         if ledger == pool.ledger:
-            self.refuse(self.answer, None)
-        withdraw(&self.request)  # the process has forked, so ask the child's ledger
+            return self.fail(closed_error(pool))
+        withdraw(&self.request, False)  # the process has forked, so ask the child's ledger
         self.clean_up()
+        init_request(&self.request, pool.ledger, self.began, self.terms.priority,
+                     self.request.no_wait)
         return ASK
 
-    cdef inline object sleep(self):
-        """Returns what to await before asking again."""
-        cdef int64_t until = self.deadline
+    cdef inline Step plan_sleep(self, int64_t* until) except? OVER:
+        """SLEEP, with the time to wake; or another step, if there is no point in sleeping."""
+        cdef Ledger* ledger = self.reservation.subpool.ledger
         cdef bint waits_for_maintenance = self.request.no_wait and self.answer == WAIT_IN_QUEUE
         if self.parker is None:
             self.parker = self.pool.runtime.new_parker()
             if self.cancel is not None:
                 self.cancel.parkers.add(self.parker)
             # A notification or a cancellation that came before this had nothing to wake.
-            if not set_parker(
-                self.reservation.subpool.ledger, &self.request.waiter, <PyObject*>self.parker
-            ) or (self.cancel is not None and self.cancel.cancelled):
-                return DONE
+            if not set_parker(ledger, &self.request.waiter, <PyObject*>self.parker) or (
+                self.cancel is not None and self.cancel.cancelled
+            ):
+                return ASK
+        cdef int64_t now = perf_counter_ns()
+        until[0] = self.deadline
         if waits_for_maintenance:
-            until = min(until, self.began + MAINTENANCE_GRACE_NS)
-        if perf_counter_ns() >= until:
-            self.refuse(REFUSED if waits_for_maintenance else TIMED_OUT, None)
-        if self.answer == WAIT_IN_QUEUE and self.next_overdue:
-            until = min(until, self.next_overdue)
-        return self.parker.park(until)
+            until[0] = min(until[0], self.began + MAINTENANCE_GRACE_NS)
+        if now >= until[0]:
+            return self.refuse(REFUSED if waits_for_maintenance else TIMED_OUT)
+        if self.answer == WAIT_IN_QUEUE and self.look_for_overdue_at:
+            until[0] = min(until[0], self.look_for_overdue_at)
+        if self.check_is_slow_at and self.request.state == DELEGATED:
+            if now >= self.check_is_slow_at:
+                requeue_delegated(ledger, &self.request, True)
+                return ASK
+            until[0] = min(until[0], self.check_is_slow_at)
+        until[0] = min(until[0], real_time(ledger, self.request.ask_again_at))
+        return SLEEP
 
     cdef Step create(self) except? OVER:
-        if self.reservation.subpool.ledger.settings.create_in_background:
-            return self.delegate_to(BackgroundCreate.__new__(BackgroundCreate, self.pool))
-        if (error := drive(create_object(self, self.deadline))) is not None:
-            try:
-                raise error
-            finally:
-                error = None  # or this frame and the error would keep each other alive
-        return CHECK
+        cdef BackgroundCreate operation
+        if not self.reservation.subpool.ledger.settings.create_in_background:
+            error = drive(create_object(self, self.deadline))
+            return CHECK if error is None else self.after_failure(error, 0, False)
+        operation = BackgroundCreate(self.pool)
+        operation.is_create = True
+        operation.deadline = self.deadline
+        # One that must first destroy the object that it replaces counts as cleaning up.
+        cdef bint replaces = self.reservation.slot != NULL
+        self.hand_to(operation)
+        wait_while_creating(&self.request)
+        self.pool.runtime.spawn(operation.run, operation.abort, replaces)
+        return ASK
 
     cdef inline Step check(self, Loan* loan) except? OVER:
         if self.reservation.slot.state == NEW:
@@ -243,18 +285,24 @@ cdef class Borrow(SlotOwner):
             self.outcome = run_borrow_hooks(self.pool, self.reservation, 0, self.deadline)
         return after_hooks(self.reservation, self.outcome, &self.terms, self.request.arrived, loan)
 
-    cdef Step delegate_to(self, Delegate operation) except? OVER:
-        if self.reports is None:
-            self.reports = []
+    cdef Step check_in_background(self) except? OVER:
+        cdef BackgroundCheck operation = BackgroundCheck(self.pool)
+        cdef int64_t wait = max((self.deadline - self.began) // 4, SHORTEST_CHECK_WAIT_NS)
+        self.check_is_slow_at = 0
+        if not (self.reservation.is_new or self.request.no_wait):  # another would be no quicker
+            self.check_is_slow_at = perf_counter_ns() + min(wait, LONGEST_CHECK_WAIT_NS)
+        self.hand_to(operation)
+        delegate(&self.request)
+        self.pool.runtime.spawn(operation.run, operation.abort, False)
+        return ASK
+
+    cdef int hand_to(self, Delegate operation) except -1:
+        if self.failed_hooks is None:
+            self.failed_hooks = []
         outcome, self.outcome = self.outcome, None
         operation.take_over(self.reservation, outcome)
-        operation.deadline = self.deadline
         operation.requester = self
-        delegate(&self.request)
-        # One that must first destroy the object that it replaces counts as cleaning up.
-        cdef bint replaces = operation.reservation.permit and operation.reservation.slot != NULL
-        self.pool.runtime.spawn(operation.run, operation.abort, replaces)
-        return ASK
+        return 0
 
     cdef Step discard(self) except? OVER:
         """Destroy the object, keeping the borrower's place in the queue."""
@@ -270,26 +318,36 @@ cdef class Borrow(SlotOwner):
         else:
             reject(self.pool, &discarded, failure, self)
         requeue_delegated(discarded.subpool.ledger, &self.request)  # past an async destroy
-        self.count_failure(failure, discarded.hook, discarded.is_new)
-        return ASK
+        if failure is not None and self.after_failure(
+            failure, discarded.hook, discarded.is_new
+        ) == FAIL:
+            return FAIL
+        return ASK if perf_counter_ns() < self.deadline else self.refuse(TIMED_OUT)
 
-    def count_failure(self, object failure, int hook, bint is_new):
-        """Raise, unless the borrow may go on after this failure. A `hook` of 0 is `create`."""
+    cdef Step after_failure(self, object failure, int hook, bint is_new) except? OVER:
+        """ASK if the borrow may go on after a hook has failed. A `hook` of 0 is `create`."""
         cdef Ledger* ledger = self.reservation.subpool.ledger
-        if failure is not None and (hook == 0 or is_interruption(failure)):
-            try:
-                raise failure
-            finally:
-                failure = None
-        if perf_counter_ns() >= self.deadline:
-            self.refuse(TIMED_OUT, failure)
-        if failure is not None and (is_new or ledger.fixed):
-            self.failures += 1
-            if self.failures >= (
-                ledger.settings.total.max_size if ledger.fixed
-                else ledger.settings.max_validate_attempts
+        cdef int64_t now = perf_counter_ns()
+        if is_interruption(failure):
+            return self.fail(failure)
+        self.last_failure = failure
+        if hook == 0:
+            self.grace_ends = self.grace_ends or min(now + ledger.settings.create_grace, self.deadline)
+            has_another = self.request.state == OUTSIDE and self.reservation.slot != NULL
+            if has_another or (
+                grace_applies(ledger) and now < self.grace_ends and not self.request.no_wait
             ):
-                raise validation_failed(self.pool, self.failures, hook, failure)
+                return ASK
+            return self.fail(failure)
+        if ledger.fixed:  # while one is on loan, a sound member may yet come back
+            self.failures += read_count(ledger, NUM_BORROWED) == 0
+            allowed = ledger.settings.total.max_size
+        else:
+            self.failures += is_new
+            allowed = ledger.settings.max_validate_attempts
+        if self.failures < allowed:
+            return ASK
+        return self.fail(validation_failed(self.pool, self.failures, hook, failure))
 
     cdef int64_t reclaim_overdue(self) except -1:
         """Take back overdue loans that are in the way. Returns how soon to look again."""
@@ -297,7 +355,7 @@ cdef class Borrow(SlotOwner):
         cdef SlotSnapshot snapshot
         cdef int64_t delay
         while (self.reclaiming is None or self.reclaiming.done()) and would_wait(&self.request):
-            if (delay := find_overdue(ledger, &snapshot)):
+            if (delay := find_overdue(self.reservation.subpool, &snapshot)):
                 return delay
             # Out of the queue while the hook runs, or what comes back meanwhile would wait for it.
             was_queued = self.request.state != OUTSIDE
@@ -308,46 +366,66 @@ cdef class Borrow(SlotOwner):
             requeue_delegated(ledger, &self.request)
         return ledger.settings.abandon_after
 
-    cdef int refuse(self, Answer answer, object failure) except -1:
-        """Raise for a borrow that cannot be served."""
-        cdef PoolState pool = self.pool
+    cdef Step fail(self, object error, int counter=0) except? OVER:
+        """Leave the queue, and have the borrow raise `error`."""
+        withdraw(&self.request, counter == NUM_TIMEOUTS)
+        self.step = FAIL
+        waited = count_failed_borrow(&self.request, counter)
+        if self.reservation.slot != NULL:  # granted just now, so `outcome` is not about it
+            self.give_up_slot()
+        after_transition(self.pool, self.reservation.subpool.ledger)
+        if counter:
+            kind = "timeout" if counter == NUM_TIMEOUTS else "shed" if counter == NUM_SHED else "refusal"
+            emit(self.pool, kind, self.key, waited, None, None)
+        self.outcome = error
+        return FAIL
+
+    cdef Step refuse(self, Answer answer) except? OVER:
+        """Fail a borrow that has been given nothing."""
         cdef SubPool* subpool = self.reservation.subpool
-        cdef bint timed_out = answer == TIMED_OUT
-        if answer == CLOSED:
-            enter(pool)
-        withdraw(&self.request)
-        after_transition(pool, subpool.ledger)
-        self.counted = True
-        cdef int64_t waited = count_failed_borrow(
-            &self.request, NUM_TIMEOUTS if timed_out else NUM_REFUSALS
+        cdef int counter = (
+            NUM_TIMEOUTS if answer == TIMED_OUT else NUM_SHED if answer == OVERLOADED
+            else NUM_REFUSALS
         )
-        emit(pool, "timeout" if timed_out else "refusal", self.key, waited, None, None)
-        cause, key_hash = pool.shared["create_error"]
-        if isinstance(failure, Exception):
-            cause = failure
-        elif key_hash != subpool.entry.code:
-            cause = None  # another key's trouble
-        raise with_cause(cause, _reports.exhausted(
-            pool, waited * 1e-9 if timed_out else None, answer == QUEUE_FULL,
-            describe_shortage(subpool),
-        ))
+        cause = None if subpool.create_error == NULL else swap_create_error(subpool, NO_OBJECT)
+        if cause is not None and (answer == CREATE_IS_FAILING or (
+            answer == TIMED_OUT and subpool.failing_since and not self.request.creates
+            and has_capacity(subpool)
+        )):
+            own = self.grace_ends and isinstance(self.last_failure, type(cause))
+            return self.fail(self.last_failure if own else _without_frames(cause), counter)
+        if answer == CREATE_IS_FAILING:
+            return ASK  # it has just recovered
+        cdef Shortage shortage = new_shortage(self.pool, &self.request, self.key, answer)
+        shortage.waited = 0 if counter == NUM_REFUSALS else perf_counter_ns() - self.began
+        error = (
+            PoolTimeout if answer == TIMED_OUT else PoolOverloaded if answer == OVERLOADED
+            else PoolExhausted
+        )(shortage)
+        if isinstance(self.last_failure, Exception):
+            cause = self.last_failure
+        return self.fail(with_cause(cause, error), counter)
 
     cdef int end(self) except -1:
         """However the borrow ends, pass on whatever it holds or was granted."""
         if self.step == OVER:
             return 0
+        cdef bint cancelled = self.step < HAND_OUT and self.reservation.subpool != NULL
+        cdef int64_t waited = 0
         self.step = OVER
         self.is_running = True
-        self.reports = None if self.reports is None else []
+        self.last_failure = None
+        if self.failed_hooks:
+            self.failed_hooks.clear()
         try:
             if self.reservation.subpool != NULL:
-                if not self.counted:
-                    count_failed_borrow(&self.request, 0)
-                withdraw(&self.request)
+                withdraw(&self.request, cancelled)
+                if cancelled:
+                    waited = count_failed_borrow(&self.request, NUM_CANCELLED)
                 self.clean_up()
         finally:
             if self.parker is not None:
                 if self.cancel is not None:
                     self.cancel.parkers.discard(self.parker)
                 self.parker.leave()
-        return 0
+        return emit(self.pool, "cancel", self.key, waited, None, None) if cancelled else 0

@@ -1,22 +1,22 @@
-# The hooks of a borrow, when one of them is async: they are awaited beside the borrower.
+# The hooks of a borrow, when one of them must be awaited. They belong to the pool: they run beside
+# the borrower, for up to `check_timeout`, and its leaving does not cut them short.
 
 @cython.internal
 @cython.final
 cdef class BackgroundCheck(Delegate):
     async def work(self):
+        cdef int64_t deadline = check_deadline(self.reservation.subpool.ledger)
+        publish_deadline(deadline)  # in a context of its own
         try:
-            failure = await finish_hooks(self, self.deadline)
+            failure = await finish_hooks(self, deadline)
         except GeneratorExit:
             raise
         except BaseException as interruption:
             failure = interruption
-        if failure is None:
-            self.report(None)
-            return
-        cdef Operation requester = self.requester
-        requester.reports.append((failure, self.reservation.hook, self.reservation.is_new))
-        try:
-            reject(self.pool, self.reservation, failure, requester)
-        except BaseException as error:
-            if error is not failure:
-                raise
+        reported = self.tell_requester(failure)
+        if failure is not None:
+            try:
+                reject(self.pool, self.reservation, failure, None)
+            except BaseException as error:
+                if error is not failure or not reported:
+                    raise

@@ -14,7 +14,7 @@ async def create_object(Operation operation, int64_t deadline):
     if reservation.slot != NULL:
         await joined(pool, destroy(pool, reservation, None, operation))
     if pool._dropped_objects:  # they may hold what the new object needs
-        await pool._dropped_objects.destroy_unused()
+        await joined(pool, pool.runtime.run_to_end(pool._dropped_objects.destroy_unused, None))
     cdef int64_t began = perf_counter_ns()
     token = publish_deadline(deadline)
     try:
@@ -26,7 +26,8 @@ async def create_object(Operation operation, int64_t deadline):
         if registration != REGISTERED:
             raise MemoryError if registration == NO_MEMORY else _reports.already_pooled(pool, obj)
     except Exception as error:
-        pool.shared["create_error"] = (_without_frames(error), subpool.entry.code)
+        pool.shared["create_error"] = kept = _without_frames(error)
+        swap_create_error(subpool, kept)
         give_up_permit(reservation, True)
         after_transition(pool, subpool.ledger)
         emit(pool, "create_failure", key_of(subpool), perf_counter_ns() - began, None, error)
@@ -37,18 +38,20 @@ async def create_object(Operation operation, int64_t deadline):
     finally:
         if token is not None:
             hook_deadline.reset(token)
-    pool.shared["create_error"] = (None, 0)
+    if subpool.create_error != NULL:
+        swap_create_error(subpool, None)
+    pool.shared["create_error"] = None
     after_transition(pool, subpool.ledger)
     emit(pool, "create", key_of(subpool), duration, None, None)
 
 
 @cython.internal
-cdef class Delegate(SlotOwner):
+cdef class Delegate(SlotOperation):
     """Runs a hook beside a borrower. An object that comes too late for it joins the pool."""
 
-    cdef int64_t deadline
+    cdef bint is_create
 
-    cdef bint report(self, object failure) except -1:
+    cdef bint tell_requester(self, object failure) except -1:
         """Give the borrower the slot, or else the failure. False if it has left."""
         cdef Operation requester
         requester, self.requester = self.requester, None
@@ -56,12 +59,12 @@ cdef class Delegate(SlotOwner):
             return False
         if failure is not None and not isinstance(failure, GeneratorExit):
             # Before the transition that wakes it.
-            requester.reports.append((failure, self.reservation.hook, self.reservation.is_new))
-        return end_delegation(&requester.request, self.reservation)
+            requester.failed_hooks.append((failure, self.reservation.hook, self.reservation.is_new))
+        return end_delegation(&requester.request, self.reservation, self.is_create, failure is None)
 
     cdef int clean_up(self) except -1:
         if self.requester is not None:  # it was cut short, so the borrower must ask again
-            requeue_delegated(self.reservation.subpool.ledger, &self.requester.request)
+            end_delegation(&self.requester.request, self.reservation, self.is_create, False)
             self.requester = None
         return Operation.clean_up(self)
 
@@ -69,12 +72,14 @@ cdef class Delegate(SlotOwner):
 @cython.internal
 @cython.final
 cdef class BackgroundCreate(Delegate):
+    cdef int64_t deadline
+
     async def work(self):
         try:
             error = await create_object(self, self.deadline)
         except BaseException as interruption:
-            if not self.report(interruption) or isinstance(interruption, GeneratorExit):
+            if not self.tell_requester(interruption) or isinstance(interruption, GeneratorExit):
                 raise
         else:
-            if not self.report(error) and error is not None:
+            if not self.tell_requester(error) and error is not None:
                 report_error(self.pool, self.reservation.subpool, "create", error)

@@ -11,6 +11,8 @@ cdef object destroy(PoolState pool, Reservation* reservation, Operation requeste
     cdef Slot* slot = reservation.slot
     if slot == NULL:
         return None
+    if requester is not None and leave_to_background(reservation, &requester.request):
+        return None
     cdef int64_t began = perf_counter_ns() if pool.has_listeners else 0
     cdef Destroy operation
     hook = pool.abandon if slot.reason == ABANDONED else pool.destroy
@@ -27,7 +29,7 @@ cdef object destroy(PoolState pool, Reservation* reservation, Operation requeste
                 operation.began = began
                 return pool.runtime.run_to_end(operation.run, operation.abort)
     except Exception as error:
-        report_error(pool, reservation.subpool, "destroy", error)
+        report_error(pool, slot.subpool if reservation.slot else reservation.subpool, "destroy", error)
     finally:
         if reservation.slot != NULL and rest is None:
             finish_destroy(pool, reservation, requester, began)
@@ -66,6 +68,18 @@ cdef class Destroy(Operation):
         return finish_destroy(self.pool, self.reservation, None, self.began)
 
 
+async def destroy_marked(PoolState pool):
+    """Destroy what borrowers have left to the background. Several of these may run at once."""
+    cdef Destroy operation = Destroy(pool)
+    cdef Ledger* ledger = pool.ledger
+    pin_for(operation.reservation, ledger, NO_OBJECT, False)
+    while take_marked(ledger, operation.reservation):
+        try:
+            after_transition(pool, ledger)
+        finally:
+            destroy(pool, operation.reservation, None)
+
+
 cdef object reject(PoolState pool, Reservation* reservation, object failure, Operation requester):
     """Destroy an object that failed a hook, and raise the failure if it was an interruption."""
     cdef SubPool* subpool = reservation.slot.subpool
@@ -74,6 +88,8 @@ cdef object reject(PoolState pool, Reservation* reservation, object failure, Ope
     if not is_interruption(failure):
         reason = <Reason>(<int>FAILED_NEW + top_bit(reservation.hook or PASSIVATE))
     try:
+        if isinstance(failure, TimeoutError) and reservation.hook & VALIDATIONS:
+            retire_contemporaries(reservation.slot)
         if isinstance(failure, Exception):
             report_error(pool, subpool, hook_name(reservation.hook), failure)
     finally:

@@ -8,25 +8,16 @@ cdef object REJECTED = object()  # a validate hook returned something falsy
 cdef enum:
     VALIDATIONS = VALIDATE_NEW | VALIDATE_BORROWED | VALIDATE_RETURNED | VALIDATE_IDLE
 
-cdef object hook_deadline = _contextvars.ContextVar("hotpool.hook_deadline", default=None)
-
-
-def time_left():
-    """Inside `create`, the seconds left of the borrower's deadline; None if there is none."""
-    deadline = hook_deadline.get()
-    return None if deadline is None else max(seconds_until(deadline), 0.001)
-
-
-cdef object publish_deadline(int64_t deadline):
-    """Set what `time_left` goes by. Returns the token that takes it back."""
-    return hook_deadline.set(deadline if 0 < deadline < UNLIMITED else None)
-
 
 cdef int64_t deadline_for(Ledger* ledger, int64_t timeout, int64_t start) noexcept:
     """With `timeout=0` a borrower waits for no one, but its own hooks get the pool's time."""
     if timeout <= 0:
         timeout = ledger.settings.timeout or UNLIMITED
     return min(start + timeout, UNLIMITED)
+
+
+cdef inline int64_t check_deadline(Ledger* ledger) noexcept:
+    return min(perf_counter_ns() + ledger.settings.check_timeout, UNLIMITED)
 
 
 cdef inline str hook_name(int hook):

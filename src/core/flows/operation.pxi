@@ -16,7 +16,7 @@ cdef class Operation:
     cdef Reservation* reservation  # the request's
     cdef Operation requester  # the borrower that it works for, which is free to leave meanwhile
     cdef object outcome  # of the hooks so far
-    cdef list reports  # to a borrower: the failures of operations that worked for it
+    cdef list failed_hooks  # of a borrower: those that ran beside it
     cdef bint unstarted  # it has taken a reservation over, and `run` has yet to begin
     cdef int64_t slice_ends
 

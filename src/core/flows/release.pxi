@@ -8,13 +8,28 @@ cdef enum Caller:
     ELSEWHERE  # may be off the pool's loop, so it leaves every hook to the runtime
 
 
+cdef extern from "Python.h":
+    PyObject* PyErr_GetHandledException()
+
+
+cdef bint is_giving_up() noexcept:
+    """Whether the caller is in the `finally` or `__exit__` of a cancellation or a time-out."""
+    error = adopt_or_none(PyErr_GetHandledException())
+    return error is not None and (
+        isinstance(error, TimeoutError) or not isinstance(error, Exception)
+    )
+
+
 cdef object give_back(PoolState pool, object obj, int64_t serial, bint by_lease, Ending ending,
                       Caller caller):
     """Returns what `joined` takes."""
     cdef Reservation reservation
     cdef Loan loan
-    check_for_fork()
+    if is_in_fork_finalizer():
+        return None
     cdef Ledger* ledger = pool.ledger
+    if unlikely(ledger.root.counts[NUM_WAITING]) and is_giving_up():
+        note_cancelled_loan(ledger, <PyObject*>obj, serial)
     cdef LoanStatus status = end_loan(
         ledger, <PyObject*>obj, serial, by_lease, ending, &reservation, &loan
     )
@@ -64,17 +79,17 @@ cdef object continue_return(PoolState pool, Reservation* reservation, object out
                             Caller caller):
     cdef Return operation = Return.__new__(Return, pool)
     operation.take_over(reservation, outcome)
-    operation.may_be_rescued = caller == AWAITS
+    operation.may_be_forgotten = caller == AWAITS
     if caller == AWAITS:
         return operation.run()
     return pool.runtime.run_to_end(operation.run, operation.abort)
 
 
-async def await_return(Operation operation, int64_t deadline):
+async def await_return(Operation operation):
     """`put_back` for an operation's own slot. Returns whether it was kept, and its failure."""
     if operation.outcome is None:
         operation.outcome = start_return(operation.pool, operation.reservation)
-    failure = await finish_hooks(operation, deadline)
+    failure = await finish_hooks(operation, check_deadline(operation.reservation.subpool.ledger))
     if failure is None and operation.reservation.slot.state != MARKED:
         make_idle(operation.reservation)
     cdef bint kept = operation.reservation.slot == NULL
@@ -95,7 +110,7 @@ cdef object finish_return(PoolState pool, Reservation* reservation, object failu
 
 
 @cython.internal
-cdef class SlotOwner(Operation):
+cdef class SlotOperation(Operation):
     """An operation that saves its object, if it ends early with no hook half run."""
 
     cdef int give_up_slot(self) except -1:
@@ -123,14 +138,14 @@ cdef class SlotOwner(Operation):
 
 @cython.internal
 @cython.final
-cdef class Return(SlotOwner):
-    cdef bint may_be_rescued  # its caller may forget to await it; a task is the last resort
+cdef class Return(SlotOperation):
+    cdef bint may_be_forgotten  # its caller may forget to await it; a task is the last resort
 
     def work(self):
-        return await_return(self, UNLIMITED)
+        return await_return(self)
 
     cdef bint may_save_slot(self) noexcept:
-        return self.may_be_rescued
+        return self.may_be_forgotten
 
 
 cdef object give_back_unknown(PoolState pool, object obj, bint by_lease, Ending ending,
@@ -143,12 +158,12 @@ cdef object give_back_unknown(PoolState pool, object obj, bint by_lease, Ending 
         rest = give_back(pool, guard.obj, guard.serial, by_lease, ending, caller)
         guard.detached = was_live and ending == DETACH
         return rest
-    if not is_excused(pool, obj, status, True) and not by_lease:
+    if not was_ended_for_holder(pool, obj, status, True) and not by_lease:
         raise not_borrowed(pool, obj, status)
     return None
 
 
-cdef bint is_excused(PoolState pool, object obj, LoanStatus status, bint returning) except -1:
+cdef bint was_ended_for_holder(PoolState pool, object obj, LoanStatus status, bint returning) except -1:
     """Whether the loan was reclaimed, or was made by a parent process."""
     check_initialised(pool)
     if status == HELD_BY_LEASE:

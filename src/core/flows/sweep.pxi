@@ -1,4 +1,4 @@
-# A maintenance pass: loans that have gone astray, then the idle objects.
+# A maintenance pass: loans that are leaking, then the idle objects.
 
 from libc.math cimport ceil
 
@@ -28,10 +28,10 @@ cdef object reclaim(PoolState pool, Ledger* ledger, SlotSnapshot* snapshot, bint
     return rest
 
 
-async def sweep_loans(PoolState pool, bint seek_unreachable):
-    cdef Operation operation = SlotOwner.__new__(SlotOwner, pool)
+async def sweep_loans(PoolState pool, bint seek_unreachable, bint resume):
+    cdef Operation operation = SlotOperation.__new__(SlotOperation, pool)
     cdef Ledger* ledger = pool.ledger
-    cdef int64_t started = start_pass(ledger, &ledger.lent_cursor)
+    cdef int64_t started = start_pass(ledger, NULL if resume else &ledger.lent_cursor)
     cdef Finding finding = NOTHING_YET
     cdef SlotSnapshot snapshot
     while finding != PASS_IS_OVER and not ledger.closed:
@@ -45,8 +45,8 @@ async def sweep_loans(PoolState pool, bint seek_unreachable):
         await operation.yield_if_due()
 
 
-async def sweep_idle(PoolState pool):
-    cdef Operation operation = SlotOwner.__new__(SlotOwner, pool)
+async def sweep_idle(PoolState pool, bint resume):
+    cdef Operation operation = SlotOperation.__new__(SlotOperation, pool)
     cdef Reservation* reservation = operation.reservation
     cdef Ledger* ledger = pool.ledger
     cdef SlotSnapshot snapshot
@@ -57,7 +57,7 @@ async def sweep_idle(PoolState pool):
     if batch is not None:
         left = min(left, <int64_t>ceil(left * batch) if type(batch) is float else batch)
     cdef bint may_wrap = batch is not None  # a batch goes on from where the last one stopped
-    cdef int64_t started = start_pass(ledger, NULL if may_wrap else &ledger.idle_cursor)
+    cdef int64_t started = start_pass(ledger, NULL if may_wrap or resume else &ledger.idle_cursor)
     pin_for(reservation, ledger, NO_OBJECT, False)
     try:
         while left and not ledger.closed:
@@ -69,8 +69,7 @@ async def sweep_idle(PoolState pool):
             elif finding == FOUND_IDLE:
                 if reservation.slot.state == TESTING:
                     consult_policy(pool, reservation, config, &snapshot)
-                # An async idle check gets the time that a borrower would give it.
-                await await_return(operation, deadline_for(ledger, 0, perf_counter_ns()))
+                await await_return(operation)
             await operation.yield_if_due()
     finally:
         operation.clean_up()
@@ -89,13 +88,15 @@ cdef int consult_policy(PoolState pool, Reservation* reservation, object config,
     return 0
 
 
-async def sweep(PoolState pool):
-    await sweep_loans(pool, True)
+async def sweep(PoolState pool, bint resume):
+    """With `resume`, carry on from where another pass is held up by a hook."""
+    await sweep_loans(pool, True, resume)
     pool._reclaimed.prune()
-    await sweep_idle(pool)
+    await sweep_idle(pool, resume)
 
 
 async def evict(PoolState pool):
-    enter(pool)
-    await sweep(pool)
-    await refill(pool)
+    check_usable(pool)
+    await destroy_marked(pool)
+    await sweep(pool, False)
+    await refill(pool, missing_idle(&pool.ledger.root))  # as of now, so that it ends under traffic

@@ -7,9 +7,16 @@ cdef void init_lists(Ledger* ledger) noexcept nogil:
     init_subpool(ledger, &ledger.root, &ledger.settings.total)
     init_ring(&ledger.lent)
     init_ring(&ledger.to_refill)
+    init_ring(&ledger.outages)
+    init_ring(&ledger.marked)
     ledger.idle_cursor.link.next = ledger.lent_cursor.link.next = NULL
-    ledger.root.refill_link.next = NULL
+    ledger.root.refill_link.next = ledger.root.outage_link.next = NULL
     ledger.closed = ledger.blocks_short_path = True
+
+
+cdef inline int visit_error(SubPool* subpool, visitproc visit, void* argument) noexcept:
+    """No lock, as below."""
+    return 0 if subpool.create_error == NULL else visit(subpool.create_error, argument)
 
 
 cdef int visit_ledger(void* records, visitproc visit, void* argument) noexcept:
@@ -23,8 +30,9 @@ cdef int visit_ledger(void* records, visitproc visit, void* argument) noexcept:
     entry = next_entry(&ledger.keys, NULL)
     while entry != NULL and not stop:
         stop = visit(subpool_of_entry(entry).key, argument)
+        stop = stop or visit_error(subpool_of_entry(entry), visit, argument)
         entry = next_entry(&ledger.keys, entry)
-    return stop
+    return stop or visit_error(&ledger.root, visit, argument)
 
 
 cdef Entry* chain_all(Table* table, Entry* chain) noexcept nogil:
@@ -55,6 +63,8 @@ cdef void empty_ledger(void* records) noexcept:
         slots = slots.next
         free_slot(slot, False)
     free_subpools(subpools)
+    error, ledger.root.create_error = ledger.root.create_error, NULL
+    Py_XDECREF(error)
 
 
 cdef GcOwner new_ledger():
@@ -65,6 +75,7 @@ cdef GcOwner new_ledger():
     init_lists(ledger)
     ledger.root.keeps_min_idle = True
     ledger.idle_cursor.state = ledger.lent_cursor.state = CURSOR
+    ledger.clock.suspended = time_suspended()
     ledger.clock.random = <uint64_t>perf_counter_ns() ^ <size_t>ledger
     return owner
 
@@ -76,33 +87,53 @@ cdef void open_ledger(Ledger* ledger, bint keyed, bint fixed) noexcept nogil:
     ledger.closed = False
 
 
+cdef void outdate(SubPool* subpool) noexcept nogil:
+    """Put its objects, and those being made, out of date; from the root, all. Needs the lock."""
+    cdef Table* keys = &subpool.ledger.keys
+    cdef Entry* entry = next_entry(keys, NULL) if subpool.root == NULL else NULL
+    subpool.generation += 1
+    while entry != NULL:
+        subpool_of_entry(entry).generation += 1
+        entry = next_entry(keys, entry)
+
+
+cdef void retire(SubPool* subpool) noexcept nogil:
+    """Takes the lock."""
+    lock(subpool.ledger)
+    if not subpool.ledger.fixed:
+        outdate(subpool)
+    unlock(subpool.ledger)
+
+
 cdef void close_ledger(Ledger* ledger) noexcept nogil:
     """Takes the lock."""
     lock(ledger)
     ledger.closed = ledger.blocks_short_path = True
-    ledger.generation += 1
+    if not ledger.inherited:  # whose lists a fork may have caught half changed
+        outdate(&ledger.root)
+        restore_set_aside(&ledger.root)
     notify_all(&ledger.waits)
     unlock(ledger)
 
 
-cdef void succeed(Ledger* ledger, Ledger* parents) noexcept nogil:
+cdef void replace_after_fork(Ledger* ledger, Ledger* parent) noexcept nogil:
     """In a forked child, make a new ledger stand in for the parent's. Takes the lock."""
-    ledger.settings = parents.settings
-    open_ledger(ledger, parents.keyed, parents.fixed)
-    ledger.closed = parents.closed
-    ledger.paused = parents.paused
-    ledger.clock.always_exact = parents.clock.always_exact
-    ledger.forked_from = parents
-    parents.inherited = True
-    parents.refill_wanted = False
-    close_ledger(parents)
+    ledger.settings = parent.settings
+    open_ledger(ledger, parent.keyed, parent.fixed)
+    ledger.closed = parent.closed
+    ledger.paused = parent.paused
+    ledger.clock.always_exact = parent.clock.always_exact
+    ledger.forked_from = parent
+    parent.inherited = True
+    parent.jobs_wanted = 0
+    close_ledger(parent)
 
 
 cdef void reconsider(Ledger* ledger) noexcept nogil:
     """After a switch or a limit changed, serve whoever can now be served. Needs the lock."""
     ledger.blocks_short_path = ledger.closed or ledger.paused or not ledger.started
     ledger.next_overdue = 0
-    ledger.refill_requested = False
+    ledger.jobs_requested &= ~REFILL_JOB
     cdef Entry* entry = next_entry(&ledger.keys, NULL)
     while entry != NULL:
         refile(subpool_of_entry(entry))
@@ -120,6 +151,33 @@ cdef void set_switch(Ledger* ledger, bint* switch, bint on) noexcept nogil:
     unlock(ledger)
 
 
+cdef void restart_queue_ages(Ledger* ledger) noexcept nogil:
+    """For a new `target_wait`. The waiters work out afresh when they are due. Needs the lock."""
+    cdef Entry* entry = next_entry(&ledger.keys, NULL)
+    ledger.root.load.queue_began = read_clock(&ledger.clock)
+    while entry != NULL:
+        subpool_of_entry(entry).load.queue_began = ledger.clock.now
+        entry = next_entry(&ledger.keys, entry)
+    notify_all(&ledger.waits)
+
+
+cdef void stop_keeping_keys(Ledger* ledger) noexcept nogil:
+    """Needs the lock."""
+    cdef SubPool* subpool
+    cdef Link kept  # gathered first, since dropping a key may rearrange the table
+    cdef Entry* entry = next_entry(&ledger.keys, NULL)
+    init_ring(&kept)
+    while entry != NULL:
+        leave_ring(&subpool_of_entry(entry).refill_link)
+        link_before(&kept, &subpool_of_entry(entry).refill_link)
+        entry = next_entry(&ledger.keys, entry)
+    while not is_empty(&kept):
+        subpool = subpool_of_refill_link(kept.next)
+        leave_ring(&subpool.refill_link)
+        subpool.keeps_min_idle = False
+        drop_if_unused(subpool)
+
+
 cdef void apply_settings(Ledger* ledger, Settings* settings) noexcept nogil:
     """Takes the lock."""
     lock(ledger)
@@ -127,7 +185,12 @@ cdef void apply_settings(Ledger* ledger, Settings* settings) noexcept nogil:
         settings.total.max_size < ledger.settings.total.max_size
         or settings.per_key.max_size < ledger.settings.per_key.max_size
     )
+    cdef bint stops_keeping = ledger.settings.per_key.min_idle and not settings.per_key.min_idle
+    if settings.target_wait != ledger.settings.target_wait:
+        restart_queue_ages(ledger)
     ledger.settings = settings[0]
+    if stops_keeping:
+        stop_keeping_keys(ledger)
     reconsider(ledger)
     unlock(ledger)
 
@@ -145,13 +208,7 @@ cdef void advance_clock(Ledger* ledger, int64_t duration) noexcept nogil:
     lock(ledger)
     ledger.clock.skew += duration
     read_clock(&ledger.clock)
-    unlock(ledger)
-
-
-cdef void retire(Ledger* ledger) noexcept nogil:
-    """Put every object that exists or is being made out of date. Takes the lock."""
-    lock(ledger)
-    ledger.generation += not ledger.fixed
+    notify_all(&ledger.waits)  # their timers go by real time
     unlock(ledger)
 
 
@@ -171,19 +228,20 @@ cdef void stop_watching(Ledger* ledger, Waiter* waiter) noexcept nogil:
     unlock(ledger)
 
 
-cdef Entry* take_deferred(Ledger* ledger, bint* refill) noexcept nogil:
-    """The dead keys to release, and whether to ask for a refill. Takes the lock."""
+cdef Entry* take_deferred(Ledger* ledger, int* jobs) noexcept nogil:
+    """The dead keys to release, and the jobs to ask for. Takes the lock."""
     lock(ledger)
     cdef Entry* dead = ledger.dead_keys
     ledger.dead_keys = NULL
-    refill[0] = ledger.refill_wanted
-    ledger.refill_wanted = False
+    jobs[0] = ledger.jobs_wanted
+    ledger.jobs_wanted = 0
     unlock(ledger)
     return dead
 
 
-cdef void defer_refill_again(Ledger* ledger) noexcept nogil:
-    """Asking for a refill was interrupted. Takes the lock."""
+cdef void defer_jobs_again(Ledger* ledger, int jobs) noexcept nogil:
+    """Asking for them was interrupted. Takes the lock."""
     lock(ledger)
-    ledger.refill_wanted = ledger.waits.has_deferred = True
+    ledger.jobs_wanted |= jobs
+    ledger.waits.has_deferred = True
     unlock(ledger)

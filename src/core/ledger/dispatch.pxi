@@ -1,11 +1,18 @@
 # Giving out what has come free. Waiters wait for capacity, not only for objects, and every
 # transition that changes either ends in `on_capacity_change`.
 
+cdef void want_job(Ledger* ledger, int job) noexcept nogil:
+    """Needs the lock."""
+    if not ledger.jobs_requested & job:
+        ledger.jobs_requested |= job
+        ledger.jobs_wanted |= job
+        ledger.waits.has_deferred = True
+
+
 cdef void want_refill(Ledger* ledger) noexcept nogil:
     """Have the refill started, if it has work and could do it. Needs the lock."""
-    if not (is_empty(&ledger.to_refill) or ledger.refill_requested or ledger.blocks_short_path):
-        if has_capacity(&ledger.root):
-            ledger.refill_requested = ledger.refill_wanted = ledger.waits.has_deferred = True
+    if not (is_empty(&ledger.to_refill) or ledger.blocks_short_path) and has_capacity(&ledger.root):
+        want_job(ledger, REFILL_JOB)
 
 
 cdef void check_min_idle(SubPool* subpool) noexcept nogil:
@@ -19,9 +26,11 @@ cdef void give_permit(Ledger* ledger, Reservation* reservation) noexcept nogil:
     """Needs the lock."""
     reservation.permit = True
     reservation.hook = 0
-    reservation.generation = ledger.generation
+    reservation.generation = reservation.subpool.generation
     count(reservation.subpool, NUM_PLACES, 1)
     count(reservation.subpool, NUM_CREATING, 1)
+    if reservation.subpool.failing_since:  # one try at a time, unless this one hangs
+        reservation.subpool.retry_at = read_clock(&ledger.clock) + ledger.settings.create_grace
 
 
 cdef void end_permit(Reservation* reservation) noexcept nogil:
@@ -30,17 +39,25 @@ cdef void end_permit(Reservation* reservation) noexcept nogil:
     count(reservation.subpool, NUM_CREATING, -1)
     count(reservation.subpool, NUM_FILLING, -reservation.filling)
     reservation.subpool.ledger.replacing -= reservation.slot != NULL
+    if reservation.subpool.failing_since:
+        reservation.subpool.retry_at = 0
 
 
-cdef bint grant(Ledger* ledger, Reservation* reservation) noexcept nogil:
+cdef bint grant(Ledger* ledger, Request* request) noexcept nogil:
     """Give an idle object, a permit, or a permit and an object to replace. Needs the lock."""
+    cdef Reservation* reservation = &request.reservation
     cdef SubPool* subpool = reservation.subpool
     cdef Slot* slot = find_idle(subpool, ledger.settings.lifo)
-    if slot != NULL:
+    cdef bint can_create = (
+        (slot == NULL or request.prefers_create)
+        and not request.creates and may_create(subpool) and total_allows_create(ledger)
+    )
+    request.prefers_create = False
+    if slot != NULL and not (can_create and has_capacity(&ledger.root)):
         remove_idle(subpool, slot)
         slot.state = RESERVED
         reservation.slot = slot
-    elif has_capacity(subpool) and total_allows_create(ledger):
+    elif can_create:
         if not has_capacity(&ledger.root):
             slot = find_idle(&ledger.root, False)
             remove_idle(slot.subpool, slot)
@@ -62,7 +79,7 @@ cdef void dispatch(Ledger* ledger) noexcept nogil:
             notify(&ledger.waits, &request.waiter)
         if may_be_overtaken(ledger, request):
             return  # as it asks or leaves, it dispatches again for those behind it
-        grant(ledger, &request.reservation)
+        grant(ledger, request)
         dequeue(request, GRANTED)
         request = next_to_serve(ledger)
 
@@ -79,7 +96,9 @@ cdef inline void on_capacity_change(SubPool* subpool) noexcept nogil:
 cdef inline void drop_if_unused(SubPool* subpool) noexcept nogil:
     """A key leaves the table the moment nothing uses it. Needs the lock."""
     cdef Ledger* ledger = subpool.ledger
-    if subpool.root == NULL or subpool.counts[NUM_PLACES] or subpool.pins or subpool.keeps_min_idle:
+    if subpool.root == NULL or subpool.counts[NUM_PLACES] or subpool.pins:
+        return
+    if subpool.keeps_min_idle or subpool.failing_since:
         return
     remove_entry(&ledger.keys, &subpool.entry)
     leave_ring(&subpool.refill_link)

@@ -18,16 +18,16 @@ cdef SubPool* add_subpool(Ledger* ledger, PyObject* key, size_t code) noexcept n
         subpool.root = &ledger.root
         subpool.entry.code = code
         ledger.keys_made += 1
-        subpool.serial = ledger.keys_made
+        subpool.number = ledger.keys_made
         insert_entry(&ledger.keys, &subpool.entry)
     return subpool
 
 
 cdef inline SubPool* pin_candidate(Ledger* ledger, PyObject* key, size_t code, int64_t after,
                                    bint create) noexcept nogil:
-    """Pin the oldest sub-pool with this hash that is newer than serial `after`. Takes the lock.
+    """Pin the oldest sub-pool with this hash that is newer than number `after`. Takes the lock.
 
-    Two threads may add equal keys at once. Going by serial, the second meets the first's sub-pool
+    Two threads may add equal keys at once. Going by number, the second meets the first's sub-pool
     before it runs out of candidates, so no key gets two.
     """
     cdef SubPool* found = NULL
@@ -36,7 +36,7 @@ cdef inline SubPool* pin_candidate(Ledger* ledger, PyObject* key, size_t code, i
     cdef Entry* entry = find_entry(&ledger.keys, code)
     while entry != NULL:
         subpool = subpool_of_entry(entry)
-        if subpool.serial > after and (found == NULL or subpool.serial < found.serial):
+        if subpool.number > after and (found == NULL or subpool.number < found.number):
             found = subpool
         entry = first_match(entry.next, code)
     if unlikely(found == NULL) and create:
@@ -63,7 +63,7 @@ cdef SubPool* pin_equal_key(Ledger* ledger, object key, size_t code, SubPool* su
     cdef int64_t ruled_out
     cdef bint equal
     while subpool != NULL:
-        ruled_out = subpool.serial
+        ruled_out = subpool.number
         equal = False
         try:
             equal = subpool.key == <PyObject*>key or <object>subpool.key == key
@@ -106,4 +106,5 @@ cdef void free_subpools(Entry* dead) noexcept:
         dead = dead.next
         free_bins(subpool)
         Py_XDECREF(subpool.key)
+        Py_XDECREF(subpool.create_error)
         deallocate(subpool)

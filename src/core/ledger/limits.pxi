@@ -1,9 +1,28 @@
 # What the options allow. These functions only answer questions, and change nothing.
 
+cdef enum:
+    JUST_VALIDATED_NS = 20000000  # time enough for the next waiter to wake
+
+
 cdef inline bint has_capacity(SubPool* subpool) noexcept nogil:
     """Whether its own `max_size` leaves a place free. Needs the lock."""
     cdef int64_t shared_places = subpool.ledger.replacing if subpool.root == NULL else 0
     return subpool.counts[NUM_PLACES] - shared_places < subpool.limits.max_size
+
+
+cdef inline bint may_create(SubPool* subpool) noexcept nogil:
+    """Whether its own limit, and an outage if it has one, allow a create. Needs the lock."""
+    return has_capacity(subpool) and not subpool.retry_at
+
+
+cdef inline bint may_take_place(SubPool* subpool, int priority) noexcept nogil:
+    """Whether `reserved` leaves a place for a borrower of this priority. Needs the lock."""
+    cdef int64_t reserved = subpool.ledger.settings.reserved
+    if likely(reserved == 0) or priority > 0:
+        return True
+    cdef int64_t* counts = subpool.counts
+    cdef int64_t in_use = counts[NUM_PLACES] - counts[NUM_IDLE] - counts[NUM_FILLING]
+    return in_use - min(counts[NUM_URGENT], reserved) < subpool.limits.max_size - reserved
 
 
 cdef inline bint is_under_max_creating(Ledger* ledger) noexcept nogil:
@@ -49,7 +68,7 @@ cdef inline Reason reason_not_to_lend(Ledger* ledger, SubPool* subpool, Slot* sl
     """Why the object must not be lent again, or KEEP. Needs the lock, and the clock updated."""
     cdef Settings* settings = &ledger.settings
     cdef int64_t latest
-    if unlikely(slot.generation != ledger.generation):
+    if unlikely(slot.generation != subpool.generation):
         return POOL_CLOSED if ledger.closed else RETIRED
     if unlikely(ledger.has_shrunk) and (is_oversize(subpool) or is_oversize(&ledger.root)):
         return OVER_MAX_SIZE
@@ -90,6 +109,11 @@ cdef Reason reason_to_evict(Ledger* ledger, Slot* slot) noexcept nogil:
 cdef inline int hooks_for_borrow(Ledger* ledger, Slot* slot) noexcept nogil:
     """Needs the lock, and the clock updated."""
     cdef int hooks = ledger.settings.borrow_hooks
-    if hooks and ledger.clock.now + TICK - slot.since < ledger.settings.validate_after:
-        hooks &= ~VALIDATE_BORROWED
+    if likely(not hooks & VALIDATE_BORROWED) or slot.failures_seen != slot.subpool.failures:
+        return hooks  # one broken object makes all that have not been checked since suspect
+    cdef int64_t idle_for = ledger.clock.now - slot.since
+    if idle_for + TICK < ledger.settings.validate_after or (
+        unlikely(slot.just_validated) and idle_for < JUST_VALIDATED_NS and not hooks & ACTIVATE
+    ):
+        return hooks & ~VALIDATE_BORROWED
     return hooks

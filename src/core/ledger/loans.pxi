@@ -3,6 +3,7 @@
 # What a borrower asks for, besides its key.
 cdef struct Terms:
     int64_t timeout
+    int priority
     bint leased  # only its lease may release it
 
 cdef enum Taken:
@@ -34,7 +35,12 @@ cdef inline void lend(Ledger* ledger, SubPool* subpool, Slot* slot, Terms* terms
     count(subpool, NUM_BORROWED, 1)
     slot.state = LENT
     slot.leased = terms.leased
-    slot.leak_reported = False
+    slot.leak_reported = slot.just_validated = False
+    slot.urgent = terms.priority > 0
+    if unlikely(slot.urgent):
+        count(subpool, NUM_URGENT, 1)
+    slot.holder = current_caller() if terms.leased else NULL  # a bare pair cannot afford it
+    slot.waited = 0
     slot.loans += 1
     slot.serial = ledger.root.counts[NUM_BORROWED]
     link_before(&ledger.lent, &slot.link)
@@ -56,7 +62,10 @@ cdef inline Taken take_idle(SubPool* subpool, Terms* terms, Reservation* reserva
         slot != NULL
         and not ledger.blocks_short_path
         and reason_not_to_lend(ledger, subpool, slot, True) == KEEP
-        and not (ledger.root.counts[NUM_WAITING] and must_queue(ledger))
+        and not (
+            unlikely(ledger.root.counts[NUM_WAITING] | ledger.settings.reserved)
+            and must_queue(subpool, terms.priority)
+        )
     ):
         hooks = hooks_for_borrow(ledger, slot)
         remove_idle(subpool, slot)
@@ -98,7 +107,12 @@ cdef bint lend_prepared(Reservation* reservation, Terms* terms, int64_t arrived,
         loan.duration = switch_interval(&ledger.clock, slot.subpool, slot, WAIT_TIME, HOLD_TIME)
         count(slot.subpool, NUM_DELAYED, 1)
         lend(ledger, slot.subpool, slot, terms, loan)
+        slot.waited = loan.duration
+        if reservation.hook == VALIDATE_BORROWED:
+            slot.failures_seen = slot.subpool.failures
         reservation.slot = NULL
+        if unlikely(slot.urgent):  # it has moved to a reserved place
+            on_capacity_change(slot.subpool)
     else:
         mark_for_destroy(slot, reason, reservation)
     unlock(ledger)
@@ -119,6 +133,8 @@ cdef inline int64_t close_loan(Ledger* ledger, SubPool* subpool, Slot* slot,
     """Returns how long it was held. Needs the lock."""
     unlink(&slot.link)
     count(subpool, NUM_RETURNED, 1)
+    if unlikely(slot.urgent):
+        count(subpool, NUM_URGENT, -1)
     return switch_interval(&ledger.clock, subpool, slot, HOLD_TIME, starting)
 
 
@@ -140,7 +156,8 @@ cdef void end_with_more_to_do(Ledger* ledger, Slot* slot, Ending ending, Reason 
         count(slot.subpool, NUM_DETACHED, 1)
         free_place(slot.subpool)
         return
-    if ending != RELEASE and not ledger.fixed:
+    slot.failed = ending != RELEASE
+    if slot.failed and not ledger.fixed:
         reason = INVALIDATED if ending == INVALIDATE else BLOCK_FAILED
         if ending == DROP:
             reason = DROPPED
@@ -178,6 +195,19 @@ cdef inline LoanStatus end_loan(Ledger* ledger, PyObject* obj, int64_t serial, b
             end_with_more_to_do(ledger, slot, ending, reason, reservation, loan)
     unlock(ledger)
     return status
+
+
+cdef void note_cancelled_loan(Ledger* ledger, PyObject* obj, int64_t serial) noexcept nogil:
+    """A borrower is giving up. If it waited longer than it held, it was served too late.
+
+    Takes the lock.
+    """
+    lock(ledger)
+    cdef Slot* slot = find_slot(ledger, obj)
+    if status_of(slot, serial) == CURRENT and not slot.urgent:
+        if slot.waited > read_clock(&ledger.clock) - slot.since:
+            note_give_up(slot.subpool, slot.since - slot.waited, True)
+    unlock(ledger)
 
 
 cdef inline LoanStatus touch_loan(Ledger* ledger, PyObject* obj, int64_t serial) noexcept nogil:

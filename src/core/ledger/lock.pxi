@@ -28,12 +28,13 @@ cdef void check_subpool(Ledger* ledger, SubPool* subpool) noexcept nogil:
     """Needs the lock."""
     cdef int64_t* counts = subpool.counts
     cdef int64_t listed = 0
+    cdef int idle_states = 1 << IDLE | 1 << TESTING | 1 << SET_ASIDE
     cdef Link* link = subpool.idle.next
     while link != &subpool.idle:
         listed += slot_in_idle_list(subpool, link).state != CURSOR
         link = link.next
     require(
-        counts[NUM_IDLE] == listed == count_slots(ledger, subpool, 1 << IDLE | 1 << TESTING),
+        counts[NUM_IDLE] == listed == count_slots(ledger, subpool, idle_states),
         "the idle list holds exactly the idle slots",
     )
     require(loans_out(subpool) == count_slots(ledger, subpool, 1 << LENT), "loans are lent slots")
@@ -53,7 +54,7 @@ cdef void check_subpool(Ledger* ledger, SubPool* subpool) noexcept nogil:
 
 cdef void check_invariants(Ledger* ledger) noexcept nogil:
     """Needs the lock."""
-    cdef Request* first = next_to_serve(ledger)
+    cdef Request* first = first_servable(ledger)
     cdef Entry* entry = next_entry(&ledger.keys, NULL)
     require(first == NULL or first.waiter.notified, "a waiter that could be served has been told")
     check_subpool(ledger, &ledger.root)

@@ -29,9 +29,11 @@ cdef Slot* advance(Slot* cursor, Link* head, int64_t started) noexcept nogil:
 cdef int64_t start_pass(Ledger* ledger, Slot* rewound) noexcept nogil:
     """The ledger's time. Sends a cursor, if given, back to the start. Takes the lock."""
     lock(ledger)
+    update_clock(&ledger.clock)
     if rewound != NULL:
         leave_ring(&rewound.link)
     cdef int64_t now = read_clock(&ledger.clock)
+    end_stale_outages(ledger, now)
     unlock(ledger)
     return now
 
@@ -95,7 +97,7 @@ cdef void retire_tested(SubPool* subpool) noexcept nogil:
         slot = slot_in_idle_list(subpool, link)
         if slot.state == IDLE:
             break  # all from here on came back after the clearing began
-        slot.generation = ledger.generation - 1
+        slot.generation = subpool.generation - 1
         link = link.next
     unlock(ledger)
 
@@ -138,12 +140,15 @@ cdef Finding examine_loans(Ledger* ledger, int64_t started, bint seek_unreachabl
     return finding
 
 
-cdef int64_t find_overdue(Ledger* ledger, SlotSnapshot* snapshot) noexcept nogil:
-    """Describe an overdue loan and return 0, or return the time until one. Takes the lock."""
+cdef int64_t find_overdue(SubPool* subpool, SlotSnapshot* snapshot) noexcept nogil:
+    """Describe an overdue loan that is in a sub-pool's way and return 0, or return the time until
+    there can be one. Takes the lock."""
+    cdef Ledger* ledger = subpool.ledger
     cdef int64_t allowed = ledger.settings.abandon_after + TICK
     cdef Slot* slot
     lock(ledger)
     cdef int64_t now = read_clock(&ledger.clock)
+    cdef SubPool* scope = shared_queue(subpool)
     cdef int64_t due = ledger.next_overdue
     cdef Link* link = ledger.lent.next
     if due <= now:
@@ -151,13 +156,14 @@ cdef int64_t find_overdue(Ledger* ledger, SlotSnapshot* snapshot) noexcept nogil
         while link != &ledger.lent and due > now:
             slot = slot_of_link(link)
             link = link.next
-            if slot.state == LENT:
+            if slot.state == LENT and (scope.root == NULL or slot.subpool == scope):
                 if slot.since + allowed >= due:
                     break  # the list is in order, so no later loan can be due sooner
                 due = min(due, last_use(slot) + allowed)
                 if due <= now:
                     copy_slot(ledger, slot, snapshot)
-        ledger.next_overdue = due
+        if scope.root == NULL:
+            ledger.next_overdue = due
     unlock(ledger)
     return max(due - now, 0)
 

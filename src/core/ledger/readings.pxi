@@ -4,6 +4,28 @@ cdef struct Reading:
     int64_t counts[NUM_DESTROYED + <int>REASON_COUNT]
     Summary timings[NO_INTERVAL]
 
+# What kept a borrower waiting.
+cdef enum Obstacle:
+    PAUSE
+    OWN_HOOK
+    RESERVED_PLACES
+    TOTAL_LIMIT
+    KEY_LIMIT
+    CREATING_LIMIT
+    FAILING_CREATE
+
+cdef enum:
+    MOST_LOANS_READ = 64
+
+cdef struct ShortageFacts:
+    Obstacle obstacle
+    int64_t active
+    int64_t idle
+    int64_t creating
+    int64_t waiting
+    int64_t own_loans  # those among the oldest that the caller itself is known to hold
+    int64_t oldest_loan  # its age, or -1
+
 cdef struct SlotSnapshot:
     PyObject* obj  # these three are new references
     PyObject* key
@@ -17,19 +39,18 @@ cdef struct SlotSnapshot:
     int64_t num_idle  # of its key
 
 
-cdef void read_subpool(SubPool* subpool, Reading* reading, bint with_timings) noexcept nogil:
+cdef void read_subpool(SubPool* subpool, Reading* reading) noexcept nogil:
     """Takes the lock."""
     cdef int interval
     lock(subpool.ledger)
     memcpy(reading.counts, subpool.counts, sizeof(subpool.counts))
     cdef int64_t prompt = subpool.counts[NUM_BORROWED] - subpool.counts[NUM_DELAYED]
-    if with_timings:
-        add_estimates(subpool.timings, NO_INTERVAL)
-        for interval in range(NO_INTERVAL):
-            summarise(
-                &subpool.timings[interval], prompt * (interval == WAIT_TIME),
-                &reading.timings[interval],
-            )
+    reading.counts[NUM_WAITING] = waiters_in(subpool)
+    add_estimates(subpool.timings, NO_INTERVAL)
+    for interval in range(NO_INTERVAL):
+        summarise(
+            &subpool.timings[interval], prompt * (interval == WAIT_TIME), &reading.timings[interval]
+        )
     unlock(subpool.ledger)
 
 
@@ -37,10 +58,64 @@ cdef int64_t read_count(Ledger* ledger, int which) noexcept nogil:
     """One count of the whole pool; for NUM_BORROWED, those still out. Takes the lock."""
     lock(ledger)
     cdef int64_t value = (
-        loans_out(&ledger.root) if which == NUM_BORROWED else ledger.root.counts[which]
+        loans_out(&ledger.root) if which == NUM_BORROWED
+        else waiters_in(&ledger.root) if which == NUM_WAITING
+        else ledger.root.counts[which]
     )
     unlock(ledger)
     return value
+
+
+cdef Obstacle obstacle_for(Request* request) noexcept nogil:
+    """Needs the lock."""
+    cdef SubPool* subpool = request.reservation.subpool
+    cdef Ledger* ledger = subpool.ledger
+    if ledger.paused:
+        return PAUSE
+    if request.creates or request.state == DELEGATED:
+        return OWN_HOOK
+    if not has_capacity(subpool) and find_idle(subpool, True) == NULL:
+        return TOTAL_LIMIT if subpool.root == NULL else KEY_LIMIT
+    if not has_capacity(&ledger.root) and find_idle(&ledger.root, True) == NULL:
+        return TOTAL_LIMIT
+    if not (may_take_place(subpool, request.priority)
+            and may_take_place(&ledger.root, request.priority)):
+        return RESERVED_PLACES
+    if not is_under_max_creating(ledger):
+        return CREATING_LIMIT
+    return FAILING_CREATE if subpool.failing_since else OWN_HOOK
+
+
+cdef PyObject* read_shortage(Request* request, ShortageFacts* facts) noexcept nogil:
+    """Returns a new reference to the site of the oldest loan, or NULL. Takes the lock."""
+    cdef SubPool* subpool = request.reservation.subpool
+    cdef Ledger* ledger = subpool.ledger
+    cdef void* caller = current_caller()
+    cdef PyObject* site = NULL
+    cdef Slot* slot
+    cdef int left = MOST_LOANS_READ
+    lock(ledger)
+    update_clock(&ledger.clock)
+    facts[0] = ShortageFacts(
+        obstacle_for(request), loans_out(subpool), subpool.counts[NUM_IDLE],
+        subpool.counts[NUM_CREATING],
+        waiters_in(subpool) - (request.state == QUEUED and not request.creates), 0, -1,
+    )
+    cdef Link* link = ledger.lent.next
+    while left and link != &ledger.lent:
+        slot = slot_of_link(link)
+        if slot.state == LENT:
+            facts.own_loans += slot.holder == caller and (
+                slot.subpool == subpool or facts.obstacle != KEY_LIMIT
+            )
+            if facts.oldest_loan < 0:
+                facts.oldest_loan = max(ledger.clock.now - slot.since, 0)
+                site = slot.site if ledger.settings.track_borrows else NULL
+                retain(site)
+        link = link.next
+        left -= 1
+    unlock(ledger)
+    return site
 
 
 cdef inline int64_t last_use(Slot* slot) noexcept nogil:

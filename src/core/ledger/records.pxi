@@ -12,6 +12,7 @@ cdef enum SlotState:
     RETURNING  # the hooks of a return are running
     MARKED  # to be destroyed
     DESTROYING  # its destroy hook has been called
+    SET_ASIDE  # a member of a fixed set that failed; like TESTING, until `retry_at`
     CURSOR  # not an object: marks how far maintenance has come through a list
 
 # The hooks between create and destroy, as bits, in the order in which they run.
@@ -70,11 +71,16 @@ cdef enum:
     NUM_FILLING  # being made ahead of demand
     NUM_IN_MAINTENANCE  # being tested or destroyed by maintenance
     NUM_CREATING
+    NUM_CREATORS  # of NUM_WAITING: those for whom a create is running in the background
+    NUM_URGENT  # loans to a priority above 0
     NUM_DELAYED  # borrows with an entry in the wait timing; the others waited no time
     NUM_CREATED
     NUM_DETACHED
     NUM_TIMEOUTS
     NUM_REFUSALS
+    NUM_CANCELLED
+    NUM_SHED
+    NUM_PASSED_OVER
     NUM_CREATE_FAILURES
     NUM_DESTROYED  # the first of one count for each Reason
 
@@ -110,6 +116,10 @@ cdef struct Settings:
     int64_t jitter_step  # one 65,536th of the widest shortening of a lifetime
     int64_t validate_after
     int64_t timeout
+    int64_t target_wait
+    int64_t reserved
+    int64_t create_grace
+    int64_t check_timeout
     int64_t max_waiters
     int64_t max_creating
     int64_t max_validate_attempts
@@ -120,20 +130,27 @@ cdef struct Settings:
     bint has_policy
     bint create_in_background
     bint validate_has_deadline  # `time_left()` works in the `validate` of a borrow
+    bint destroy_blocks  # there is a hook, and it would hold up the thread that calls it
     bint track_borrows
     bint guard
 
 cdef struct Slot:
-    Link link  # in the root's idle list, or in the lent list
+    Link link  # in the root's idle list, the lent list or the marked list
     Link key_link  # in its key's idle list
     Entry entry  # the code is the object's address, and an owned reference to it
     SubPool* subpool
     int64_t since  # when its current interval began
-    uint32_t generation  # it is out of date if the ledger's differs
+    uint32_t generation  # it is out of date if its sub-pool's differs
     uint8_t state
     uint8_t accuracy  # of `since`
     uint8_t leased
     uint8_t leak_reported
+    uint8_t urgent  # its loan is counted in NUM_URGENT
+    uint8_t just_validated  # for a borrower that left, so the next need not wait for it again
+    uint8_t failed  # a member of a fixed set that is to go last in line
+    uint32_t failures_seen  # it is suspect if its sub-pool's `failures` differ
+    void* holder  # the `current_caller` of its loan, if that is known
+    int64_t waited  # how long that borrower had to wait
     int64_t loans
     int64_t serial  # tells this loan from every other in the ledger
     int64_t touched
@@ -142,6 +159,16 @@ cdef struct Slot:
     uint16_t jitter
     uint8_t reason
     uint8_t counted_as  # NUM_FILLING or NUM_IN_MAINTENANCE while it is counted there
+
+# What a sub-pool knows of the load on it. See overload.pxi.
+cdef struct Load:
+    int64_t patience  # how long callers wait before they give up, during an episode; else 0
+    int64_t began  # the episode
+    int64_t borrowed_before
+    int64_t last_give_up
+    int64_t ignore_before  # callers that arrived before then start no episode
+    int64_t queue_began
+    int64_t emptied_by_shedding
 
 # A plain pool is its ledger's root sub-pool. A keyed pool has a sub-pool for each key, and every
 # count of a key is counted again in the root. The fields that a loan touches lie side by side.
@@ -153,16 +180,32 @@ cdef struct SubPool:
     SubPool* root  # NULL in the root itself
     Limits* limits
     Link idle  # longest idle first
-    int64_t serial
+    int64_t number  # in order of creation
     int pins  # flows that hold a pointer to it
     bint keeps_min_idle
+    uint32_t generation
+    uint32_t failures  # how many of its objects have been found broken
     int64_t counts[NUM_DESTROYED + <int>REASON_COUNT]
     HeapNode* queue  # its waiters, the next to be served on top
+    HeapNode* creators  # likewise, those for whom a create is running
     HeapNode node  # in the ledger's `can_lend` or `can_create`
     Link refill_link
     int64_t refill_round
     int64_t refill_at  # after a failure, no refill before then
     int failed_refills
+    Load load
+    PyObject* create_error  # owned; while its latest create has failed
+    int64_t retry_at  # no create, and no member that is set aside, before then; or 0
+    int64_t failing_since  # during an outage; else 0. The rest is also for outage.pxi
+    int64_t last_failure
+    int64_t last_loan
+    int64_t borrowed_at_last_loan
+    Link outage_link
+
+# The background jobs that the ledger asks for, as bits.
+cdef enum:
+    REFILL_JOB = 1
+    DESTROY_JOB = 2
 
 cdef struct Ledger:
     WaitQueue waits
@@ -174,9 +217,8 @@ cdef struct Ledger:
     bint has_shrunk  # a max_size was lowered, so there may be too many objects
     bint fixed  # objects are never destroyed
     bint inherited  # a parent process's: its objects are neither touched nor released
-    bint refill_wanted  # deferred: the Python layer is yet to be asked
-    bint refill_requested  # and the refill is yet to start
-    uint32_t generation
+    int jobs_wanted  # deferred: the Python layer is yet to be asked for them
+    int jobs_requested  # and they are yet to start
     Clock clock
     Link lent  # oldest loan first
     Table slots
@@ -187,6 +229,9 @@ cdef struct Ledger:
     Entry* dead_keys  # deferred: out of the table, with their keys yet to be released
     HeapNode* can_lend  # sub-pools with a waiter and an idle object
     HeapNode* can_create  # sub-pools with a waiter and capacity of their own
+    HeapNode* passed_over  # waiters, by when they get their places back
+    Link outages  # sub-pools, by their latest failure
+    Link marked  # slots that borrowers left for a background job to destroy
     int64_t replacing  # permits that will take over the place of a marked slot
     Link to_refill  # sub-pools that have been short of min_idle
     int64_t refill_rounds
@@ -197,7 +242,7 @@ cdef struct Ledger:
 
 # What one flow owns, and must give up however it ends.
 cdef struct Reservation:
-    SubPool* subpool  # pinned
+    SubPool* subpool  # kept alive by a pin, or else by the slot
     Slot* slot
     bint permit  # the right to create one object; with a slot, in that slot's place
     bint filling  # the permit is for an object ahead of demand
@@ -212,14 +257,22 @@ cdef enum RequestState:
     QUEUED
     DELEGATED  # out of the queue, while a hook runs on its behalf
     GRANTED
+    SHED  # refused for `target_wait`
 
 # A borrower that has left the short path.
 cdef struct Request:
     Waiter waiter
     HeapNode node  # in its sub-pool's queue
+    HeapNode passed_node  # in the ledger's `passed_over`
     Reservation reservation
     RequestState state
     int64_t arrived  # by the ledger's clock
+    int64_t ask_again_at  # likewise; the ledger may have another answer then
+    int priority
+    int creates  # running in the background for it
+    bint was_admitted  # so `max_waiters` no longer applies
+    bint was_passed_over
+    bint prefers_create  # the idle object that it got is slow to check, and so may the others be
     bint no_wait  # timeout=0
     bint is_asking  # it holds the lock, so it is awake
 
@@ -261,6 +314,16 @@ cdef inline SubPool* subpool_of_node(HeapNode* node) noexcept nogil:
 cdef inline SubPool* subpool_of_refill_link(Link* link) noexcept nogil:
     cdef SubPool any
     return <SubPool*>record_of(link, &any.refill_link, &any)
+
+
+cdef inline SubPool* subpool_of_outage_link(Link* link) noexcept nogil:
+    cdef SubPool any
+    return <SubPool*>record_of(link, &any.outage_link, &any)
+
+
+cdef inline Request* request_of_passed_node(HeapNode* node) noexcept nogil:
+    cdef Request any
+    return <Request*>record_of(node, &any.passed_node, &any)
 
 
 cdef inline Request* request_of_node(HeapNode* node) noexcept nogil:

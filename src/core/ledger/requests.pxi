@@ -6,15 +6,19 @@ cdef enum Answer:
     WAIT_FOR_HOOK
     REFUSED
     QUEUE_FULL
+    OVERLOADED
+    CREATE_IS_FAILING
     CLOSED
     TIMED_OUT  # the flow's own conclusion; the ledger knows no deadlines
 
 
-cdef inline void init_request(Request* request, Ledger* ledger, int64_t began,
+cdef inline void init_request(Request* request, Ledger* ledger, int64_t began, int priority,
                               bint no_wait) noexcept nogil:
     """`began` is by `perf_counter_ns`. No lock: the ledger does not know the request yet."""
     request.arrived = began + ledger.clock.skew
+    request.priority = priority
     request.no_wait = no_wait
+    request.creates = 0
 
 
 cdef inline int64_t wait_began(Reservation* reservation) noexcept nogil:
@@ -25,29 +29,53 @@ cdef inline int64_t wait_began(Reservation* reservation) noexcept nogil:
 
 cdef bint maintenance_is_in_the_way(SubPool* subpool) noexcept nogil:
     """Whether maintenance holds a slot that would be this borrower's. Needs the lock."""
-    if subpool.ledger.paused:
-        return False
-    if subpool.root != NULL and has_capacity(subpool):
-        subpool = subpool.root
-    return subpool.counts[NUM_FILLING] + subpool.counts[NUM_IN_MAINTENANCE] > (
-        subpool.counts[NUM_WAITING] if subpool.root != NULL or not subpool.ledger.keyed else 0
+    cdef int64_t* counts = shared_queue(subpool).counts
+    return not subpool.ledger.paused and (
+        counts[NUM_FILLING] + counts[NUM_IN_MAINTENANCE] > counts[NUM_WAITING] - counts[NUM_CREATORS]
     )
 
 
 cdef Answer admit(Ledger* ledger, Request* request) noexcept nogil:
-    """Serve, queue or refuse a newcomer. Needs the lock."""
+    """Serve, queue or refuse a borrower that is not in the queue. Needs the lock."""
     cdef SubPool* subpool = request.reservation.subpool
+    cdef bint is_newcomer = not request.was_admitted
+    request.was_admitted = True
     dispatch(ledger)  # afterwards, whoever could still be served may be overtaken
-    if not ledger.paused and grant(ledger, &request.reservation):
+    if not ledger.paused and not must_queue(subpool, request.priority) and grant(ledger, request):
         request.state = GRANTED
         on_capacity_change(subpool)
         return SERVED
-    if not maintenance_is_in_the_way(subpool):
-        if request.no_wait:
+    if is_newcomer and not maintenance_is_in_the_way(subpool):
+        if request.no_wait and not subpool.failing_since:
             return REFUSED
-        if ledger.root.counts[NUM_WAITING] >= ledger.settings.max_waiters:
+        if request.priority <= 0 and waiters_in(&ledger.root) >= ledger.settings.max_waiters:
             return QUEUE_FULL
     enqueue(request)
+    dispatch(ledger)
+    return WAIT_IN_QUEUE
+
+
+cdef Answer keep_waiting(Request* request) noexcept nogil:
+    """The answer for one that is in the queue, and when to ask again. Needs the lock."""
+    cdef SubPool* subpool = request.reservation.subpool
+    if request.creates:
+        return WAIT_FOR_HOOK
+    if likely(
+        not (subpool.retry_at or subpool.failing_since)
+        and subpool.ledger.settings.target_wait == UNLIMITED
+    ):
+        return WAIT_IN_QUEUE
+    cdef int64_t now = read_clock(&subpool.ledger.clock)
+    cdef int64_t out_of_grace = grace_ends(request, now)
+    if out_of_grace <= now:
+        return CREATE_IS_FAILING
+    if shed_at(request) <= now:
+        dequeue(request, SHED)
+        dispatch(subpool.ledger)
+        return OVERLOADED
+    request.ask_again_at = min(out_of_grace, shed_at(request))
+    if subpool.retry_at and subpool.queue == &request.node:
+        request.ask_again_at = min(request.ask_again_at, subpool.retry_at)
     return WAIT_IN_QUEUE
 
 
@@ -67,26 +95,37 @@ cdef void pick_up(Ledger* ledger, Reservation* reservation) noexcept nogil:
 
 cdef Answer ask(Request* request) noexcept nogil:
     """Ask for an object, or ask again after a sleep. Takes the lock."""
-    cdef Ledger* ledger = request.reservation.subpool.ledger
-    cdef Answer answer = WAIT_IN_QUEUE
+    cdef SubPool* subpool = request.reservation.subpool
+    cdef Ledger* ledger = subpool.ledger
+    cdef Answer answer = WAIT_FOR_HOOK
     lock(ledger)
     add_waiter(&ledger.waits, &request.waiter)
+    request.ask_again_at = UNLIMITED
+    request.is_asking = True
+    if unlikely(subpool.retry_at or subpool.failing_since):
+        check_retry(subpool, read_clock(&ledger.clock))
+    if request.state == OUTSIDE and not ledger.closed:
+        answer = admit(ledger, request)
+    else:
+        dispatch(ledger)
     if ledger.closed:
         answer = CLOSED
-    elif request.state == OUTSIDE:
-        answer = admit(ledger, request)
     elif request.state == QUEUED:
-        request.is_asking = True
-        dispatch(ledger)
-        request.is_asking = False
-    elif request.state == DELEGATED:
-        answer = WAIT_FOR_HOOK
-    if request.state == GRANTED and not ledger.closed:
+        answer = keep_waiting(request)
+    elif request.state == SHED:
+        answer = OVERLOADED
+    elif request.state == GRANTED:
         request.state = OUTSIDE
         pick_up(ledger, &request.reservation)
         answer = SERVED
+    request.is_asking = False
     unlock(ledger)
     return answer
+
+
+cdef inline int64_t real_time(Ledger* ledger, int64_t time) noexcept nogil:
+    """From the ledger's clock to `perf_counter_ns`. No lock."""
+    return time if time >= UNLIMITED else time - ledger.clock.skew
 
 
 cdef bint set_parker(Ledger* ledger, Waiter* waiter, PyObject* parker) noexcept nogil:
@@ -115,30 +154,51 @@ cdef bint delegate(Request* request) noexcept nogil:
     return not granted
 
 
-cdef void requeue_delegated(Ledger* ledger, Request* request) noexcept nogil:
+cdef void wait_while_creating(Request* request) noexcept nogil:
+    """Queue a borrower whose create is to run beside it, for whichever is first. Takes the lock."""
+    cdef Ledger* ledger = request.reservation.subpool.ledger
+    lock(ledger)
+    request.creates += 1
+    enqueue(request)
+    dispatch(ledger)
+    unlock(ledger)
+
+
+cdef void requeue_delegated(Ledger* ledger, Request* request,
+                            bint prefers_create=False) noexcept nogil:
     """Takes the lock."""
     lock(ledger)
+    request.prefers_create = prefers_create
     requeue(request)
     dispatch(ledger)
     unlock(ledger)
 
 
-cdef bint end_delegation(Request* request, Reservation* result) noexcept nogil:
-    """Give a delegated borrower the slot in `result`, or else requeue it. False if it has left.
+cdef bint end_delegation(Request* request, Reservation* result, bint was_create,
+                         bint succeeded) noexcept nogil:
+    """Give a borrower the slot that was made ready for it, or else have it ask again.
 
-    Takes the lock.
+    False if it has left, or has been served in another way. Takes the lock.
     """
     cdef Ledger* ledger = result.subpool.ledger
     lock(ledger)
-    cdef bint waiting = request.state == DELEGATED
-    result.is_prepared = result.slot != NULL and result.slot.state == PREPARING
-    if waiting and result.slot != NULL and result.slot.state in (NEW, PREPARING):
+    # After a fork it may have moved to another ledger.
+    cdef RequestState state = request.state
+    if request.reservation.subpool != result.subpool:
+        state, was_create = OUTSIDE, False
+    cdef bint waiting = state == QUEUED or state == DELEGATED
+    if state == QUEUED:
+        dequeue(request, DELEGATED)
+    request.creates -= was_create
+    result.is_prepared = succeeded and not was_create
+    if waiting and succeeded:
         request.reservation = result[0]
         result.slot = NULL
         request.state = GRANTED
+    elif state == QUEUED or (waiting and not was_create):  # or else it waits on for its check
+        enqueue(request)
+    if waiting:
         notify(&ledger.waits, &request.waiter)
-    elif waiting:
-        requeue(request)
         dispatch(ledger)
     unlock(ledger)
     return waiting
@@ -157,7 +217,7 @@ cdef void leave_queue(Ledger* ledger, Request* request) noexcept nogil:
         end_permit(reservation)
         count(reservation.subpool, NUM_PLACES, -1)
         want_refill(ledger)
-        if slot != NULL:  # the object that it was to replace is spared
+        if slot != NULL:  # the object that it was to replace is kept after all
             reservation.slot = NULL
             count(slot.subpool, NUM_DESTROYING, -1)
             add_idle(slot.subpool, slot, False)
@@ -170,11 +230,15 @@ cdef void leave_queue(Ledger* ledger, Request* request) noexcept nogil:
         refile(reservation.subpool)
 
 
-cdef void withdraw(Request* request) noexcept nogil:
+cdef void withdraw(Request* request, bint gives_up) noexcept nogil:
     """Stop waiting, for whatever cause, and pass on an unused grant. Takes the lock."""
     cdef SubPool* subpool = request.reservation.subpool
     lock(subpool.ledger)
     remove_waiter(&request.waiter)
+    if gives_up and request.state == QUEUED and request.priority <= 0 and not request.no_wait:
+        note_give_up(
+            subpool, request.arrived, subpool.queue == &request.node and not is_passed_over(request)
+        )
     if request.state != OUTSIDE:
         leave_queue(subpool.ledger, request)
         on_capacity_change(subpool)
@@ -223,7 +287,7 @@ cdef bint would_wait(Request* request) noexcept nogil:
     cdef bint is_full = (
         request.state in (OUTSIDE, QUEUED)
         and find_idle(subpool, True) == NULL
-        and not (has_capacity(subpool) and total_allows_create(subpool.ledger))
+        and not (request.creates or has_capacity(subpool) and total_allows_create(subpool.ledger))
     )
     unlock(subpool.ledger)
     return is_full

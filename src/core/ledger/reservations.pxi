@@ -1,5 +1,8 @@
 # What becomes of a permit or a slot that a flow owns.
 
+cdef enum:
+    SET_ASIDE_NS = 100000000
+
 cdef enum Registration:
     REGISTERED
     ALREADY_POOLED
@@ -59,10 +62,12 @@ cdef Registration register(Reservation* reservation, PyObject* obj,
     slot.subpool = subpool
     slot.state = NEW
     slot.generation = reservation.generation
+    slot.failures_seen = subpool.failures
     slot.born = slot.since = read_clock(&ledger.clock)
     slot.jitter = <uint16_t>random_bits(&ledger.clock, 16)
     insert_entry(&ledger.slots, &slot.entry)
     end_permit(reservation)
+    end_outage(subpool)
     reservation.slot = slot
     if reservation.filling:
         count_as(slot, NUM_FILLING)
@@ -81,9 +86,28 @@ cdef void give_up_permit(Reservation* reservation, bint create_failed) noexcept 
     cdef Ledger* ledger = reservation.subpool.ledger
     lock(ledger)
     end_permit(reservation)
-    count(reservation.subpool, NUM_CREATE_FAILURES, create_failed)
+    if create_failed:
+        count(reservation.subpool, NUM_CREATE_FAILURES, 1)
+        note_create_failure(reservation.subpool)
     free_place(reservation.subpool)
+    if create_failed:
+        end_stale_outages(ledger, ledger.clock.now)
     unlock(ledger)
+
+
+cdef object swap_create_error(SubPool* subpool, object error):
+    """Keep a sub-pool's latest error, or None; or with NO_OBJECT leave it. Returns the old one.
+
+    Takes the lock.
+    """
+    cdef PyObject* new = NULL if error is None else <PyObject*>error
+    lock(subpool.ledger)
+    cdef PyObject* old = subpool.create_error
+    if error is not NO_OBJECT:
+        subpool.create_error = new
+    retain(subpool.create_error)
+    unlock(subpool.ledger)
+    return adopt_or_none(old)
 
 
 cdef void plan_next(Reservation* reservation, bint for_borrower) noexcept nogil:
@@ -99,6 +123,9 @@ cdef void plan_next(Reservation* reservation, bint for_borrower) noexcept nogil:
     elif slot.state == NEW:
         plan_hooks(slot, RETURNING, ledger.settings.fill_hooks, reservation)
     else:
+        if reservation.hook == VALIDATE_BORROWED:
+            slot.just_validated = ledger.root.counts[NUM_WAITING] > 0
+            slot.failures_seen = slot.subpool.failures
         plan_hooks(slot, RETURNING, ledger.settings.return_hooks & PASSIVATE, reservation)
     unlock(ledger)
 
@@ -123,7 +150,7 @@ cdef void make_idle(Reservation* reservation) noexcept nogil:
             slot.state = IDLE
         else:
             switch_interval(&ledger.clock, subpool, slot, NO_INTERVAL, IDLE_TIME)
-            add_idle(subpool, slot, True)
+            add_idle(subpool, slot, not (slot.failed and ledger.settings.lifo))
         on_capacity_change(subpool)
     elif tested:
         mark_idle_for_destroy(slot, reason, reservation)
@@ -136,14 +163,20 @@ cdef void reject_slot(Reservation* reservation, Reason reason, Request* requeste
     """Mark a slot that failed. In a fixed set it goes last in line instead. Takes the lock."""
     cdef Slot* slot = reservation.slot
     cdef Ledger* ledger = slot.subpool.ledger
+    cdef bint for_borrower = slot.state == PREPARING and reason != INTERRUPTED
     lock(ledger)
     if ledger.fixed and not ledger.closed:
         reservation.slot = NULL
         count_as(slot, 0)
         if slot.state == TESTING:
-            slot.state = IDLE
-        else:
-            add_idle(slot.subpool, slot, not ledger.settings.lifo)
+            remove_idle(slot.subpool, slot)
+        add_idle(slot.subpool, slot, not ledger.settings.lifo)
+        if for_borrower and loans_out(slot.subpool):
+            # A sound one is due back, so the borrower waits rather than meet this one again.
+            slot.state = SET_ASIDE
+            if not slot.subpool.retry_at:
+                slot.subpool.retry_at = read_clock(&ledger.clock) + SET_ASIDE_NS
+            notify_timekeeper(slot.subpool)
         requeue(requester)
         on_capacity_change(slot.subpool)
     elif slot.state == TESTING:
@@ -151,6 +184,61 @@ cdef void reject_slot(Reservation* reservation, Reason reason, Request* requeste
     else:
         mark_for_destroy(slot, reason, reservation)
     unlock(ledger)
+
+
+cdef void retire_contemporaries(Slot* hung) noexcept nogil:
+    """Objects that stayed idle through a check that hung would very likely hang too.
+
+    Takes the lock.
+    """
+    cdef SubPool* subpool = hung.subpool
+    cdef Slot* slot
+    lock(subpool.ledger)
+    cdef Link* link = subpool.idle.next
+    while link != &subpool.idle and not subpool.ledger.fixed:
+        slot = slot_in_idle_list(subpool, link)
+        if slot.state == IDLE and slot.since > hung.since:
+            break
+        slot.generation = subpool.generation - 1
+        link = link.next
+    unlock(subpool.ledger)
+
+
+cdef bint leave_to_background(Reservation* reservation, Request* requester) noexcept nogil:
+    """Leave a marked slot to a job, unless its borrower has nothing better to do than destroy it.
+
+    Takes the lock.
+    """
+    cdef Slot* slot = reservation.slot
+    cdef SubPool* subpool = requester.reservation.subpool
+    cdef Ledger* ledger = subpool.ledger
+    lock(ledger)
+    cdef bint may_leave = not ledger.closed and slot.reason != ABANDONED
+    cdef bint left = may_leave and ledger.settings.destroy_blocks and (
+        ledger.settings.create_in_background
+        or find_idle(subpool, True) != NULL
+        or (may_create(subpool) and has_capacity(&ledger.root) and is_under_max_creating(ledger))
+    )
+    if left:
+        reservation.slot = NULL
+        count_as(slot, NUM_IN_MAINTENANCE)
+        link_before(&ledger.marked, &slot.link)
+        want_job(ledger, DESTROY_JOB)
+    unlock(ledger)
+    return left
+
+
+cdef bint take_marked(Ledger* ledger, Reservation* reservation) noexcept nogil:
+    """Take a slot that a borrower left. If more remain, another job is wanted. Takes the lock."""
+    lock(ledger)
+    ledger.jobs_requested &= ~DESTROY_JOB
+    if not is_empty(&ledger.marked):
+        reservation.slot = slot_of_link(ledger.marked.next)
+        unlink(ledger.marked.next)
+    if not is_empty(&ledger.marked):
+        want_job(ledger, DESTROY_JOB)
+    unlock(ledger)
+    return reservation.slot != NULL
 
 
 cdef void start_destroying(Slot* slot) noexcept nogil:

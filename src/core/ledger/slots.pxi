@@ -13,6 +13,11 @@ cdef inline int64_t loans_out(SubPool* subpool) noexcept nogil:
     return subpool.counts[NUM_BORROWED] - subpool.counts[NUM_RETURNED]
 
 
+cdef inline int64_t waiters_in(SubPool* subpool) noexcept nogil:
+    """As users count them: a borrower whose create is running is not waiting. Needs the lock."""
+    return subpool.counts[NUM_WAITING] - subpool.counts[NUM_CREATORS]
+
+
 cdef void count_as(Slot* slot, int which) noexcept nogil:
     """Count it under NUM_FILLING, NUM_IN_MAINTENANCE or, with 0, neither. Needs the lock."""
     if slot.counted_as:
@@ -109,6 +114,15 @@ cdef inline void remove_idle(SubPool* subpool, Slot* slot) noexcept nogil:
         unlink(&slot.key_link)
 
 
+cdef void restore_set_aside(SubPool* subpool) noexcept nogil:
+    """Needs the lock."""
+    cdef Link* link = subpool.idle.next
+    while subpool.ledger.fixed and link != &subpool.idle:
+        if slot_of_link(link).state == SET_ASIDE:
+            slot_of_link(link).state = IDLE
+        link = link.next
+
+
 cdef inline void plan_hooks(Slot* slot, SlotState state, int hooks,
                             Reservation* reservation) noexcept nogil:
     """Give the slot to a flow, which is to run these hooks on it. Needs the lock."""
@@ -124,5 +138,6 @@ cdef void mark_for_destroy(Slot* slot, Reason reason, Reservation* reservation) 
     """Give a slot that is in no list to a flow, which is to destroy its object. Needs the lock."""
     slot.state = MARKED
     slot.reason = reason
+    slot.subpool.failures += INVALIDATED <= reason <= FAILED_PASSIVATE
     count(slot.subpool, NUM_DESTROYING, 1)
     reservation.slot = slot

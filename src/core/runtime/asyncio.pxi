@@ -60,13 +60,13 @@ cdef class StartedHook:
 @cython.final
 cdef class TaskRuntime(Runtime):
     cdef object owner  # a LoopOwner
-    cdef LoopWaiters waiters  # these four change together, under this object's critical section
+    cdef LoopWaiters sleepers  # these four change together, under this object's critical section
     cdef object probe  # returns `expected` while the bound loop runs
     cdef object expected
     cdef unsigned long thread
 
     def __cinit__(self, owner):
-        self.creates_in_background = True
+        self.has_tasks = True
         self.owner = owner
 
     cdef int enter(self, object pool, bint to_borrow) except -1:
@@ -81,11 +81,11 @@ cdef class TaskRuntime(Runtime):
         if binding is not None:
             loop, probe, expected = binding
             with cython.critical_section(self):
-                waiters = self.waiters
-            if not here or waiters.loop is not loop:
-                waiters = LoopWaiters(loop)
+                sleepers = self.sleepers
+            if not here or sleepers.loop is not loop:
+                sleepers = LoopWaiters(loop)
             with cython.critical_section(self):
-                self.waiters = waiters
+                self.sleepers = sleepers
                 self.probe = probe
                 self.expected = expected
                 self.thread = PyThread_get_thread_ident()
@@ -101,10 +101,10 @@ cdef class TaskRuntime(Runtime):
 
     cdef Parker new_parker(self):
         with cython.critical_section(self):
-            waiters = self.waiters
-        if unlikely(waiters is None):
+            sleepers = self.sleepers
+        if unlikely(sleepers is None):
             raise WrongLoop("the process forked during this call, and the child has no event loop")
-        return TaskParker(waiters)
+        return TaskParker(sleepers)
 
     cdef int spawn(self, object run, object abort, bint cleans_up) except -1:
         self.owner.spawn(run, abort, cleans_up)
@@ -136,6 +136,6 @@ cdef class TaskRuntime(Runtime):
     cdef object yield_now(self):
         return self.owner.yield_now()
 
-    cdef Runtime for_forked_child(self, WaitQueue* parents):
+    cdef Runtime for_forked_child(self, WaitQueue* parent):
         retain(<PyObject*>self)  # with the parent's loop and tasks, which must not be finalized
         return TaskRuntime(type(self.owner)())

@@ -35,7 +35,7 @@ cdef class Runtime:
     """`run` is an async function of no arguments. If it may never get to start, `abort` is called
     at the end in any case, to give up what it would have."""
 
-    cdef bint creates_in_background  # whatever the pool's option says
+    cdef bint has_tasks  # so a create or a destroy never holds up its borrower
 
     cdef int enter(self, object pool, bint to_borrow) except -1:
         """Check that the caller may use the pool from where it is."""
@@ -76,7 +76,7 @@ cdef class Runtime:
         """Let borrowers run in the middle of a long job. Returns what to await."""
         raise NotImplementedError
 
-    cdef Runtime for_forked_child(self, WaitQueue* parents):
+    cdef Runtime for_forked_child(self, WaitQueue* parent):
         raise NotImplementedError
 
 

@@ -70,7 +70,9 @@ cdef class LoopWaiters:
         cdef Py_ssize_t left = len(self.woken)
         self.resume_is_scheduled = False
         try:
-            while left and self.woken:  # a task may run a nested loop, which takes the rest
+            if left > 1:  # should the first task run a nested loop, that resumes the others
+                self.schedule_resume()
+            while left and self.woken:
                 left -= 1
                 parker = self.woken.popleft()
                 resume, parker.resume = parker.resume, None
@@ -88,7 +90,7 @@ cdef class LoopWaiters:
 @cython.final
 @cython.trashcan(True)
 cdef class TaskParker(Parker):
-    cdef LoopWaiters waiters
+    cdef LoopWaiters sleepers
     cdef unsigned long thread
     cdef TaskState state
     cdef bint woken_early  # while it was not asleep
@@ -101,15 +103,15 @@ cdef class TaskParker(Parker):
     cdef readonly object _loop
     cdef public bint _asyncio_future_blocking
 
-    def __cinit__(self, LoopWaiters waiters not None):
-        self.waiters = waiters
-        self._loop = waiters.loop
+    def __cinit__(self, LoopWaiters sleepers not None):
+        self.sleepers = sleepers
+        self._loop = sleepers.loop
         self.thread = PyThread_get_thread_ident()
 
     cdef object park(self, int64_t until):
         self.leave()
         self.until = until
-        self.waiters.add_sleeper(self)
+        self.sleepers.add_sleeper(self)
         self.state = ABOUT_TO_SLEEP
         return self
 
@@ -135,12 +137,12 @@ cdef class TaskParker(Parker):
             self.end_sleep(WOKEN)
         else:
             self.woken_early = self.state != WOKEN
-            self.waiters.schedule_resume()  # in case the last attempt was interrupted
+            self.sleepers.schedule_resume()  # in case the last attempt was interrupted
 
     cdef inline int end_sleep(self, TaskState how) except -1:
         self.state = how
-        self.waiters.woken.append(self)
-        return self.waiters.schedule_resume()
+        self.sleepers.woken.append(self)
+        return self.sleepers.schedule_resume()
 
     cdef int leave(self) except -1:
         self.state = AWAKE
@@ -148,7 +150,7 @@ cdef class TaskParker(Parker):
             self.timer.cancel()
             self.timer = None
         else:
-            self.waiters.untimed.discard(self)
+            self.sleepers.untimed.discard(self)
         return 0
 
     cdef inline bint must_yield(self) noexcept:

@@ -1,7 +1,6 @@
 # The runtime for threads and gevent. `threading` and `time` are consulted at each use, so that
 # gevent may patch them after this module is imported.
 
-import contextvars as _contextvars
 import threading as _threading
 import time as _time
 
@@ -118,6 +117,28 @@ cdef class BackgroundParker(Parker):
         return 0
 
 
+@cython.final
+cdef class BlockingCall:
+    """What a hook returns to have `function` called as its async form would be awaited: beside
+    the borrower, which need not wait for it. The function must keep to `time_left()`."""
+
+    cdef object function
+
+    def __cinit__(self, function):
+        self.function = function
+
+    def __await__(self):
+        raise TypeError("only a threaded pool can take a BlockingCall")
+
+
+async def call_until(BlockingCall call, int64_t deadline):
+    token = publish_deadline(deadline)
+    try:
+        return call.function()
+    finally:
+        hook_deadline.reset(token)
+
+
 def _drive_new(run):
     drive(run())
 
@@ -132,7 +153,8 @@ cdef class ThreadRuntime(Runtime):
         try:
             start_thread(_partial(_contextvars.copy_context().run, _drive_new, run), "hotpool-hook")
         except BaseException:
-            abort()
+            if abort is not None:
+                abort()
             raise
         return 0
 
@@ -146,14 +168,20 @@ cdef class ThreadRuntime(Runtime):
                 f"the {hook} hook of pool {pool_name!r} returned a coroutine, which a threaded "
                 "pool cannot await; use AsyncPool or AsyncKeyedPool"
             )
-        return False
+        return type(awaitable) is BlockingCall
+
+    cdef object await_hook(self, object awaitable, int64_t deadline):
+        return call_until(awaitable, deadline)
+
+    cdef object call_if_quick(self, object awaitable):
+        return NO_OBJECT
 
     cdef object yield_now(self):
         _time.sleep(1e-6)  # merely dropping the GIL would take it back before another thread woke
         return DONE
 
-    cdef Runtime for_forked_child(self, WaitQueue* parents):
-        wake_notified(parents)  # greenlets outlive a fork
+    cdef Runtime for_forked_child(self, WaitQueue* parent):
+        wake_notified(parent)  # greenlets outlive a fork
         return self
 
 

@@ -35,6 +35,8 @@ class PoolOptions(TypedDict, total=False):
     min_idle_time: "float | timedelta"
     timeout: "float | timedelta | None"
     max_waiters: int | None
+    target_wait: "float | timedelta | None"
+    reserved: int
     lifo: bool
     fair: bool
     validate_on_create: bool
@@ -54,6 +56,8 @@ class PoolOptions(TypedDict, total=False):
     eviction_policy: Callable[[ObjectInfo, int, "PoolConfig"], bool] | None
     max_creating: int | None
     create_in_background: bool
+    create_grace: "float | timedelta"
+    check_timeout: "float | timedelta | None"
     leak_after: "float | timedelta | None"
     abandon_after: "float | timedelta | None"
     track_borrows: bool
@@ -132,13 +136,22 @@ class PoolConfig:
     ] = None
     """The most borrowers that may wait at once. Any more get `PoolExhausted` straight away."""
 
+    target_wait: Annotated[float | None, Option(rules.PERIOD, NOT_SOFT)] = None
+    """For services whose clients give up unseen. Once the queue has not been empty for ten times
+    this long, a borrower that has waited longer than this gets `PoolOverloaded`."""
+
+    reserved: Annotated[int, Option(rules.COUNT, NOT_SOFT)] = 0
+    """How many slots only a borrower with a priority above 0 may take. In a keyed pool, it applies
+    to the total and to each key."""
+
     lifo: Annotated[bool, Option(rules.SWITCH, foreign="fifo uselifo pooluselifo")] = True
     """Whether the object that was returned last is lent first. If false, the one that has been idle
     longest is lent first."""
 
     fair: Annotated[bool, Option(rules.SWITCH, foreign="fairness")] = False
     """Whether borrowers are served in strict order of arrival. If false, a running borrower may
-    overtake those that have waited for less than about a millisecond."""
+    overtake those that have waited for less than about a millisecond, and during an overload those
+    that are too old to finish are passed over."""
 
     validate_on_create: Annotated[
         bool, Option(rules.SWITCH, NEEDS_VALIDATE, NOT_FIXED, foreign="testoncreate")
@@ -233,6 +246,16 @@ class PoolConfig:
     create_in_background: Annotated[bool, Option(rules.SWITCH, NOT_FIXED)] = False
     """Whether `create` runs on a helper thread, so that one that hangs cannot keep a borrower past
     its timeout. Async pools always run it in a task."""
+
+    create_grace: Annotated[float, Option(rules.DURATION, NOT_FIXED)] = 0.0
+    """Once `create` has worked, how long a borrower waits for a returned object or a retry while
+    `create` fails, before it gets the error. One retry runs at a time."""
+
+    check_timeout: Annotated[
+        float | None, Option(rules.POSITIVE_TIME_LIMIT, foreign="validationtimeout")
+    ] = None
+    """The longest that an async `activate`, `validate` or `passivate` may take. None means the
+    pool's `timeout`."""
 
     leak_after: Annotated[float | None, Option(rules.PERIOD, foreign="leakdetectionthreshold")] = (
         None
@@ -339,6 +362,10 @@ def resolve(
     if not can_validate and options.get("validate_on_borrow"):
         raise ValueError(f"validate_on_borrow=True {NEEDS_VALIDATE.reason}")
     _check_minimums(config)
+    for limit in ("max_size", "max_size_per_key") if config.reserved else ():
+        most = getattr(config, limit) if limit not in refusals else None
+        if most is not None and config.reserved >= most:
+            raise ValueError(f"reserved must be less than {limit} ({most}); got {config.reserved}")
     return config
 
 

@@ -13,13 +13,11 @@ from hotpool._errors import (
     BorrowCancelled,
     NotBorrowed,
     PoolError,
-    PoolExhausted,
-    PoolTimeout,
     ValidationFailed,
 )
 from hotpool._observe.labels import show_key, with_article
 from hotpool._observe.redaction import format_frames, redact
-from hotpool._observe.stats import ObjectInfo
+from hotpool._observe.stats import Frame, ObjectInfo, site_of
 
 logger = logging.getLogger("hotpool")
 logger.addFilter(redact)
@@ -40,34 +38,53 @@ class NotAwaited(TypeError):
     """A function was async where nothing awaits. A class of ours, so that logs show the text."""
 
 
-def exhausted(
-    pool: PoolView,
-    waited: float | None,
-    queue_full: bool,
-    shortage: tuple[tuple[object, ...], int, int, int, int, list[ObjectInfo]],
-) -> PoolExhausted:
-    keys, active, idle, creating, waiting, loans = shortage
-    config = pool.config
-    subject = f"pool {pool.name!r}"
+_OBSTACLES = {
+    "paused": "",
+    "hook": "It was waiting for create, activate or validate",
+    "reserved": "The slots that are left are for a priority above 0 (reserved={0.reserved})",
+    "max_size": "The limit in the way is max_size",
+    "max_size_per_key": "The limit in the way is max_size_per_key",
+    "max_creating": "The limit in the way is max_creating={0.max_creating}, which all keys share",
+    "create": "Create is failing",
+}
+_PROBLEMS = {
+    "timeout": "had nothing to lend after {1:.3f} s",
+    "shed": "is overloaded, and had nothing to lend after {1:.3f} s (target_wait={0.target_wait})",
+    "queue_full": "has nothing to lend, and its queue is full (max_waiters={0.max_waiters})",
+    "refused": "has nothing to lend without waiting (timeout=0)",
+}
+
+
+def describe_shortage(
+    name: str,
+    config: Any,
+    keys: tuple[object, ...],
+    problem: str,
+    waited: float,
+    obstacle: str,
+    counts: tuple[int, int, int, int, int],
+    oldest_loan: float | None,
+    oldest_stack: tuple[Frame, ...],
+) -> str:
+    active, idle, creating, waiting, own_loans = counts
+    subject = f"pool {name!r}"
     limits = f"max_size={config.max_size}"
     for key in keys:
         subject += f" (key {show_key(key, config.show_keys)})"
         limits += f", max_size_per_key={config.max_size_per_key}"
-    if waited is not None:
-        problem = f"had nothing to lend after {waited:.3f} s"
-    elif queue_full:
-        problem = f"has nothing to lend, and its queue is full (max_waiters={config.max_waiters})"
-    else:
-        problem = "has nothing to lend without waiting (timeout=0)"
+    if obstacle == "paused":
+        subject += " is paused and"
     text = (
-        f"{subject} {'is paused and ' if pool.paused else ''}{problem}: {active} active, "
-        f"{idle} idle, {creating} being created, {waiting} waiting; {limits}"
+        f"{subject} {_PROBLEMS[problem].format(config, waited)}: {active} active, {idle} idle, "
+        f"{creating} being created, {waiting} waiting; {limits}"
     )
-    for oldest in loans:
-        site = oldest.borrow_site
+    if oldest_loan is not None:
+        site = site_of(oldest_stack)
         where = f"at {site}" if site else "(track_borrows=True would show where)"
-        text += f"; the oldest loan was taken {oldest.hold_time:.3f} s ago {where}"
-    return PoolExhausted(text) if waited is None else PoolTimeout(text)
+        text += f"; the oldest loan was taken {oldest_loan:.3f} s ago {where}"
+    nested = f"The caller itself holds {own_loans} of the loans, so this borrow is nested"
+    sentences = [text, _OBSTACLES[obstacle].format(config), nested if own_loans else ""]
+    return ". ".join(filter(None, sentences))
 
 
 def cancelled(pool: PoolView) -> BorrowCancelled:

@@ -72,6 +72,10 @@ class PoolStats:
         detached: How many objects have left the pool without being destroyed.
         timeouts: How many borrows ran out of time.
         refusals: How many borrows were not allowed to wait, by `timeout=0` or `max_waiters`.
+        cancelled: How many borrows were given up before they were served: their task or token was
+            cancelled, or a signal handler raised.
+        shed: How many borrows were refused for waiting longer than `target_wait`.
+        passed_over: How many waiters were put behind younger ones during an overload.
         create_failures: How many calls of `create` raised an exception.
         destroyed_by: How many objects were destroyed for each reason that has occurred.
         wait_time: The time from asking for an object to getting it, hooks included. Waits that
@@ -93,6 +97,9 @@ class PoolStats:
     detached: int
     timeouts: int
     refusals: int
+    cancelled: int
+    shed: int
+    passed_over: int
     create_failures: int
     destroyed_by: Mapping[str, int]
     wait_time: Timing

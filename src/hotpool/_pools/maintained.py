@@ -58,6 +58,9 @@ class Maintained(PoolCore[T]):
     def _request_refill(self) -> None:
         self._job(PoolCore._refill).request(0)
 
+    def _request_destroy(self) -> None:
+        self._job(PoolCore._destroy_marked).request(0)
+
     def _forked(self) -> None:
         self._state.jobs = {}
         if self._dropped_objects is not None:

@@ -80,7 +80,7 @@ class ConnectionPool(Pool[C]):
         return lease._on_exit(self._end_block)
 
     # A block that looked the same and never committed would lose writes without a word.
-    lease = connection
+    lease = connection  # type: ignore[assignment]
 
     def connect(
         self, timeout: float | EllipsisType | None = ..., *, cancel: CancelToken | None = None
