@@ -12,6 +12,8 @@ from hotpool._extras import needs_extra
 from hotpool._observe.labels import label_pool
 from hotpool._observe.reports import hook_failed
 from hotpool._pools.base import BasePool, build_watchers, pools
+from hotpool._workers.group import WorkerThreads
+from hotpool._workers.monitoring import read_pool
 from hotpool.pool_core import PoolEvent
 
 with needs_extra("otel"):
@@ -33,8 +35,18 @@ _DATABASE = "db.client.connection"
 _OTHER = "hotpool"
 _DATABASE_PACKAGES = ("hotpool.dbapi", "hotpool.sqlalchemy")
 _PREFIX = re.compile(r"[A-Za-z][\w.-]{,200}(?<!\.)", re.ASCII)
+_MAX_DEFERRED = 1000  # a pool that lends nothing may have cancellations without end
 # The SDK's own bounds are meant for milliseconds.
 _BOUNDS = (0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 10.0, 30.0, 60.0)
+
+
+def _read_waiting(pool: BasePool[Any]) -> int:
+    return read_pool(pool)[0].waiting if isinstance(pool, WorkerThreads) else pool.num_waiting
+
+
+def _read_tasks(field: str, pool: BasePool[Any]) -> int | None:
+    return getattr(read_pool(pool)[1], field, None)
+
 
 _GAUGES: dict[str, tuple[str, dict[str | None, _Read]]] = {
     "count": (
@@ -44,11 +56,29 @@ _GAUGES: dict[str, tuple[str, dict[str | None, _Read]]] = {
     "idle.max": ("The cap on idle objects", {None: lambda pool: pool.config.max_idle}),
     "idle.min": ("Idle objects to keep ready", {None: lambda pool: pool.config.min_idle}),
     "limit": ("The cap on objects", {None: lambda pool: pool.config.max_size}),
-    "pending_requests": ("Borrowers that are waiting", {None: lambda pool: pool.num_waiting}),
+    "pending_requests": ("Borrowers that are waiting", {None: _read_waiting}),
+}
+_TASK_GAUGES: dict[str, tuple[str, str, _Read]] = {
+    "queued_tasks": ("{task}", "Tasks that no thread has taken", partial(_read_tasks, "queued")),
+    "waiting_submitters": (
+        "{request}",
+        "Callers waiting for room",
+        partial(_read_tasks, "waiting"),
+    ),
+}
+# By the kind of event.
+_COUNTERS = {
+    "timeout": ("timeouts", "{timeout}", "Borrows that ran out of time"),
+    "refusal": ("refusals", "{request}", "Borrows that were not allowed to wait"),
+    "cancel": ("cancellations", "{request}", "Borrows given up before they were served"),
+    "shed": ("shed", "{request}", "Borrows refused because of target_wait"),
 }
 _HISTOGRAMS = {
     "create_time": ("Calls of create that succeeded", ("create",)),
-    "wait_time": ("Waits of borrowers, failed ones included", ("borrow", "timeout")),
+    "wait_time": (
+        "Waits of borrowers, failed ones included",
+        ("borrow", "timeout", "cancel", "shed"),
+    ),
     "use_time": ("Lengths of loans", ("return",)),
 }
 
@@ -67,9 +97,15 @@ class _Instruments:
             meter.create_observable_up_down_counter(
                 f"{prefix}.{name}", [partial(self._observe, states)], unit, description
             )
-        self._timeouts = meter.create_counter(
-            f"{prefix}.timeouts", "{timeout}", "Borrows that ran out of time"
-        )
+        for name, (unit, description, read) in _TASK_GAUGES.items():
+            observe = partial(self._observe, {None: read}, of_class=WorkerThreads)
+            meter.create_observable_up_down_counter(
+                f"{prefix}.{name}", [observe], unit, description
+            )
+        self._counters = {
+            kind: meter.create_counter(f"{prefix}.{name}", unit, description)
+            for kind, (name, unit, description) in _COUNTERS.items()
+        }
         self._histograms: dict[str, Histogram] = {}
         for name, (description, kinds) in _HISTOGRAMS.items():
             histogram = meter.create_histogram(
@@ -92,28 +128,42 @@ class _Instruments:
         except Exception as error:  # it must not fail the pool's constructor
             hook_failed(pool, "the include of hotpool.otel", error)
             wanted = False
-        while (self._on_event in (old := pool._listeners())) != wanted:
+        ours = self._listener_for(pool)
+        while (ours in (old := pool._listeners())) != wanted:
             # Not `add_listener`, since `set_filter` and the pool's builder may both be here.
-            others = tuple(listener for listener in old if listener != self._on_event)
-            pool._swap_listeners(old, (*others, self._on_event) if wanted else others)
+            others = tuple(listener for listener in old if listener != ours)
+            pool._swap_listeners(old, (*others, ours) if wanted else others)
+        if isinstance(pool, WorkerThreads):
+            (pool.group.listeners.add if wanted else pool.group.listeners.discard)(self._record)
+
+    def _listener_for(self, pool: BasePool[Any]) -> Callable[[PoolEvent], None]:
+        return self._on_thread_event if isinstance(pool, WorkerThreads) else self._on_event
 
     def _is_listening(self, pool: BasePool[Any]) -> bool:
-        return self._on_event in pool._listeners()
+        return self._listener_for(pool) in pool._listeners()
 
     def _attributes(self, pool_name: str) -> dict[str, str]:
         return {f"{self._prefix}.pool.name": label_pool(pool_name)}
 
     def _on_event(self, event: PoolEvent) -> None:
-        histogram = self._histograms.get(event.kind)
-        if histogram is None:
+        self._record(event.pool_name, event.kind, event.duration)
+
+    def _on_thread_event(self, event: PoolEvent) -> None:
+        if event.kind == "create":  # a WorkerPool's tasks are shown as its loans
+            self._on_event(event)
+
+    def _record(self, pool_name: str, kind: str, duration: float | None) -> None:
+        counter, histogram = self._counters.get(kind), self._histograms.get(kind)
+        if counter is None and histogram is None:
             return
-        attributes = self._attributes(event.pool_name)
-        if event.kind == "timeout":
-            self._timeouts.add(1, attributes)
-        self._pending.append(partial(histogram.record, event.duration, attributes, get_current()))
-        # A finalizer may return a loan while its thread holds one of the SDK's locks, which are
-        # not re-entrant. So a return is recorded by the next borrow or collection.
-        if event.kind != "return":
+        attributes = self._attributes(pool_name)
+        if counter is not None:
+            self._pending.append(partial(counter.add, 1, attributes, get_current()))
+        if histogram is not None and duration is not None:
+            self._pending.append(partial(histogram.record, duration, attributes, get_current()))
+        # A finalizer may return a loan or end a wait while its thread holds one of the SDK's
+        # locks, which are not re-entrant. So those are recorded by the next borrow or collection.
+        if kind != "return" and (kind != "cancel" or len(self._pending) > _MAX_DEFERRED):
             self._flush()
 
     def _flush(self) -> None:
@@ -122,10 +172,10 @@ class _Instruments:
                 self._pending.popleft()()
 
     def _observe(
-        self, states: dict[str | None, _Read], options: CallbackOptions
+        self, states: dict[str | None, _Read], options: CallbackOptions, of_class: type = BasePool
     ) -> Iterator[Observation]:
         self._flush()
-        exported = list(filter(self._is_listening, pools()))
+        exported = [p for p in pools() if isinstance(p, of_class) and self._is_listening(p)]
         for state, read in states.items():
             sums: Counter[str] = Counter()
             unlimited = set()

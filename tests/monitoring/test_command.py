@@ -15,7 +15,7 @@ from hotpool import KeyedPool, monitor
 from hotpool._cli import main, polling
 from hotpool._cli.units import amount, duration
 
-from .tools import HOSTILE, HOSTILE_AS_TEXT, cycle, raising, service
+from .tools import HOSTILE, HOSTILE_AS_TEXT, cycle, raising, service, with_lost_borrows
 
 pytestmark = pytest.mark.usefixtures("directory")
 
@@ -82,7 +82,7 @@ def test_a_stopped_process_and_then_its_stale_socket(directory, capsys, monkeypa
         (b"", "not a report"),
         (b"\xff\x1b[2J\n", "not a report"),
         (b"[1]\n", "not a report"),
-        (b'{"format": 2}\n', "another version"),
+        (b'{"format": 0}\n', "another version"),
     ],
 )
 def test_a_garbled_answer_does_not_hide_the_others(directory, build, capsys, sent, said):
@@ -143,8 +143,17 @@ def test_hostile_text_stays_text(top, build, capsys):
     assert (text + capsys.readouterr().out).replace("\n", "").isprintable()
 
 
-def test_top_on_a_terminal_redraws_fits_and_leaves_on_ctrl_c(build):
+def test_top_counts_every_borrow_that_got_nothing(top):
+    monitor.serve()
+    heading, row = with_lost_borrows(lambda: top("shop")).split("\n\n")[1].splitlines()
+    cells = dict(zip(heading.split(), row.split(), strict=True))
+    assert (cells["LOST"], cells["CANCEL/s"], cells["SHED/s"]) == ("5", "0", "0")
+
+
+@pytest.mark.parametrize("leave_by", ["q", "Ctrl-C", "Ctrl-C with no keyboard"])
+def test_top_on_a_terminal_redraws_fits_and_leaves(build, leave_by):
     pytest.importorskip("rich")
+    termios = pytest.importorskip("termios")
     for _ in range(40):
         build()
     monitor.serve()
@@ -153,7 +162,9 @@ def test_top_on_a_terminal_redraws_fits_and_leaves_on_ctrl_c(build):
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "LINES": "20"}
     # A background job's children would otherwise inherit an ignored SIGINT.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with subprocess.Popen(command, stdout=theirs, env=environment) as process:
+    modes = termios.tcgetattr(ours)
+    keyboard = subprocess.DEVNULL if "no keyboard" in leave_by else theirs
+    with subprocess.Popen(command, stdin=keyboard, stdout=theirs, env=environment) as process:
         signal.signal(signal.SIGINT, previous)
         os.close(theirs)
         shown = b""
@@ -161,11 +172,16 @@ def test_top_on_a_terminal_redraws_fits_and_leaves_on_ctrl_c(build):
             while shown.count(b"more; see --pool") < 2:
                 shown += os.read(ours, 65536)
         finally:
-            process.send_signal(signal.SIGINT)
+            if leave_by == "q":
+                os.write(ours, b"xq")
+            else:
+                process.send_signal(signal.SIGINT)
             with suppress(OSError):  # how Linux ends a terminal's output
                 while chunk := os.read(ours, 65536):
                     shown += chunk
+            modes_after = termios.tcgetattr(ours)
             os.close(ours)
+    assert modes_after == modes
     assert process.returncode == 0
     assert b"\x1b[?1049l" in shown  # back from the alternate screen
 

@@ -1,16 +1,19 @@
 """Real pools in each kind of trouble get the right verdict."""
 
+import asyncio
 import threading
+import time
 from contextlib import suppress
 
 import pytest
 
-from hotpool import KeyedPool, PoolError, WorkerPool, monitor
-from hotpool._cli.diagnosis import State, diagnose
+from hotpool import AsyncPool, KeyedPool, PoolError, PoolOverloaded, WorkerPool, monitor
+from hotpool._cli.diagnosis import diagnose
+from hotpool._cli.findings import State
 from hotpool._cli.polling import poll_processes
 from hotpool._cli.trend import History
 
-from .tools import cycle, time_out
+from .tools import blocked_submitter, cancel_waits, cycle, eventually, time_out
 
 
 @pytest.fixture
@@ -68,7 +71,9 @@ def test_too_small_until_the_time_outs_leave_the_window(look, build):
         time_out(pool)
     ((state, evidence),) = diagnose(look())
     assert state is State.TOO_SMALL
-    assert "max_size=1; 2.0 loans/s" in evidence
+    assert evidence.startswith(
+        "1 gave up (1 timed out), up to 0 waiting at max_size=1; 3.0 loans/s"
+    )
     assert states(look(after=5)) == [State.TOO_SMALL]
     assert states(look(after=6)) == [State.OK]
 
@@ -188,3 +193,118 @@ def test_a_busy_worker_pool_is_not_leaking(look):
         trend = look()
         finish.set()
     assert (states(trend), trend.loans) == ([State.OK], [])
+
+
+def test_cancelled_waits_are_an_overload_and_their_demand_gives_a_size(look):
+    async def main():
+        async with AsyncPool(object, name="shop", max_size=1) as pool:
+            look()
+            for _ in range(10):
+                async with pool.lease():
+                    await cancel_waits(pool, 3)
+                    pool._advance_clock(9)
+            return diagnose(look(after=100))
+
+    # 0.4 requests a second of 9 s each keep 3.6 objects busy.
+    assert asyncio.run(main()) == [
+        (
+            State.OVERLOADED,
+            "30 gave up (30 cancelled), up to 0 waiting at max_size=1; "
+            "0.4 loans/s are asked for and 0.1 end; try max_size=8",
+        )
+    ]
+
+
+def test_shedding_is_an_overload(look):
+    async def main():
+        pool = AsyncPool(object, name="shop", max_size=1, target_wait=0.01)
+        async with pool, pool.lease():
+            look()
+            with pytest.raises(PoolOverloaded):
+                await pool.borrow()
+            return diagnose(look())
+
+    ((state, evidence),) = asyncio.run(main())
+    assert (state, evidence[:18]) == (State.OVERLOADED, "1 gave up (1 shed)")
+
+
+def test_a_worker_pool_whose_queue_grows_or_stays_long_is_overloaded(look):
+    permits = threading.Semaphore(0)
+    with WorkerPool(1, "shop") as workers:
+        try:
+            assert states(look()) == [State.UNUSED]
+            for _ in range(101):
+                workers.submit(permits.acquire)
+            eventually(lambda: workers.stats().queue_time.count == 1)
+            ((state, evidence),) = diagnose(look(after=10))
+            assert state is State.OVERLOADED
+            assert "100 queued and growing by 10/s at max_workers=1" in evidence
+            permits.release(20)
+            eventually(lambda: workers.stats().queue_time.count == 21)
+            ((state, evidence),) = diagnose(look(after=10))
+            assert state is State.OVERLOADED
+            assert "80 queued (40s of work)" in evidence
+        finally:
+            permits.release(101)
+        eventually(lambda: workers.stats().completed == 101)
+        assert states(look(after=10)) == [State.OK]
+
+
+def test_a_worker_pool_with_a_short_queue_is_only_too_small(look):
+    with blocked_submitter():
+        look()
+        ((state, evidence),) = diagnose(look())
+    assert state is State.TOO_SMALL
+    assert "2 queued, 1 waiting to submit at max_workers=1" in evidence
+
+
+def fail_in_block(pool, number):
+    with suppress(KeyError), pool.lease():
+        raise KeyError
+
+
+def change_key(pool, number):
+    with pool.lease(number):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("options", "use", "reason", "advice"),
+    [
+        ({}, fail_in_block, "exception", "keep_on"),
+        ({"max_idle": 0}, lambda pool, _: cycle(pool), "max_idle", "raise max_idle"),
+        ({"cls": KeyedPool, "max_size": 1}, change_key, "replaced", "raise max_size"),
+    ],
+)
+def test_a_new_object_for_each_loan_is_churn(look, build, options, use, reason, advice):
+    pool = build(lambda *key: object(), **options)
+    use(pool, 0)
+    look()
+    use(pool, 1)
+    assert states(look()) == [State.OK]  # once may be chance
+    for number in range(2, 6):
+        use(pool, number)
+    ((state, evidence),) = diagnose(look())
+    assert state is State.CHURNING
+    assert f"for 5 loans; 5 destroyed by {reason}; " in evidence
+    assert advice in evidence
+
+
+@pytest.mark.parametrize(("create_takes", "state"), [(0, State.OK), (0.06, State.CHURNING)])
+def test_rare_creates_are_churn_only_if_they_outlast_the_loans(look, build, create_takes, state):
+    pool = build(lambda: [time.sleep(create_takes)])
+    look()
+    for number in range(5):
+        cycle(pool, 20)
+        fail_in_block(pool, number)
+    assert states(look()) == [state]
+
+
+def test_warming_up_and_retiring_are_not_churn(look, build):
+    pool = build()
+    look()
+    for obj in [pool.borrow() for _ in range(8)]:
+        pool.release(obj)
+    assert states(look()) == [State.OK]
+    pool.retire_all()
+    assert states(look()) == [State.OK]

@@ -7,10 +7,20 @@ from functools import partial
 
 import pytest
 
-from hotpool import Pool, SoftPool, WorkerPool
+from hotpool import Pool, SoftPool, WorkerPool, pools
 from hotpool.dbapi import ConnectionPool
 
-from .tools import HOSTILE, HOSTILE_AS_TEXT, cycle, raising, run, time_out
+from .tools import (
+    HOSTILE,
+    HOSTILE_AS_TEXT,
+    blocked_submitter,
+    cycle,
+    raising,
+    run,
+    saturated_workers,
+    time_out,
+    with_lost_borrows,
+)
 
 sdk = pytest.importorskip("opentelemetry.sdk.metrics")
 
@@ -209,3 +219,29 @@ def test_unnamed_pools_share_their_series(provider, reader):
     [waits] = (metric.data.data_points for metric in metrics if metric.name == "hotpool.wait_time")
     assert len(waits) <= 42
     assert sum(point.count for point in waits) >= 200
+
+
+def test_cancelled_and_shed_borrows(provider, reader):
+    otel.instrument(provider)
+    found, (stats,) = with_lost_borrows(
+        lambda: (collect(reader), [pool.stats() for pool in pools() if pool.name == "shop"])
+    )
+    assert (found["cancellations"], found["shed"]) == (3, 2)
+    assert found["wait_time"].count == stats.wait_time.count
+
+
+def test_a_worker_pools_tasks_are_its_loans(provider, reader):
+    otel.instrument(provider)
+    with saturated_workers() as workers:
+        found = collect(reader)
+        expected = {"pending_requests": 4, "queued_tasks": 4, "refusals": 5, "cancellations": 1}
+        assert {name: found[name] for name in expected} == expected
+    found, stats = collect(reader), workers.stats()
+    assert [found[f"{name}_time"].count for name in ("wait", "use", "create")] == [7, 7, 1]
+    assert found["wait_time"].sum == pytest.approx(stats.queue_time.total)
+    assert found["use_time"].sum == pytest.approx(stats.run_time.total)
+    with blocked_submitter():
+        found = collect(reader)
+        otel.uninstrument(provider)
+    assert (found["pending_requests"], found["waiting_submitters"]) == (3, 1)
+    assert collect(reader)["use_time"].count == 7

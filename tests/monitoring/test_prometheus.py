@@ -6,12 +6,24 @@ import http.client
 import math
 import weakref
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from hotpool import AsyncPool, KeyedPool, Pool, PoolExhausted, SoftPool
 
-from .tools import HOSTILE, HOSTILE_AS_TEXT, cycle, needs_fork, raising, run, time_out
+from .tools import (
+    HOSTILE,
+    HOSTILE_AS_TEXT,
+    blocked_submitter,
+    cycle,
+    needs_fork,
+    raising,
+    run,
+    saturated_workers,
+    time_out,
+    with_lost_borrows,
+)
 
 client = pytest.importorskip("prometheus_client")
 
@@ -227,6 +239,53 @@ def test_samples_can_be_edited_like_a_list(registry, build):
     family.add_sample("hotpool_borrows_total", {"pool": "other"}, 7)
     assert family.samples[:-1] == before
     assert [sample.value for sample in family.samples][-2:] == [3, 7]
+
+
+def test_cancelled_and_shed_borrows(registry):
+    found = with_lost_borrows(lambda: scrape(registry))
+    assert (found["cancellations_total"], found["shed_total"]) == (3, 2)
+    assert "queued_tasks" not in found
+
+
+SATURATED = {
+    "waiting": 4,
+    "queued_tasks": 4,
+    "waiting_submitters": 0,
+    "refusals_total": 5,
+    "cancellations_total": 1,
+    "task_failures_total": 1,
+    "borrows_total": 3,
+    "wait_seconds_count": 3,
+    "hold_seconds_count": 2,
+}
+
+
+def test_a_worker_pools_tasks_are_its_loans(registry):
+    with saturated_workers() as workers:
+        assert scrape(registry).items() >= SATURATED.items()
+    found, stats = scrape(registry), workers.stats()
+    assert (found["returns_total"], found["refusals_total"]) == (7, 5)
+    assert found["wait_seconds_sum"] == pytest.approx(stats.queue_time.total)
+    assert found["hold_seconds_sum"] == pytest.approx(stats.run_time.total)
+    with blocked_submitter():
+        found = scrape(registry)
+    assert (found["waiting"], found["queued_tasks"], found["waiting_submitters"]) == (3, 2, 1)
+
+
+def test_a_worker_pool_in_multiprocess_mode(tmp_path):
+    script = f"""{SERVICE}
+        sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+        from monitoring.tools import eventually, saturated_workers
+        registry = client.CollectorRegistry()
+        MultiProcessCollector(registry)
+        with saturated_workers():
+            read = lambda name: registry.get_sample_value(f"hotpool_{{name}}", dict(pool="shop"))
+            eventually(lambda: read("refusals_total") == 5 and read("queued_tasks") == 4)
+            eventually(lambda: read("waiting") == 4 and read("waiting_submitters") == 0)
+            show(registry)
+    """
+    found = samples(run(script, PROMETHEUS_MULTIPROC_DIR=str(tmp_path)).removesuffix("---"))
+    assert found.items() >= SATURATED.items()
 
 
 def test_uninstrument(registry, build):

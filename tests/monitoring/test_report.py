@@ -7,7 +7,7 @@ import pytest
 
 from hotpool import KeyedPool, monitor
 
-from .tools import raising, read_pool
+from .tools import raising, read_pool, saturated_workers
 
 pytestmark = pytest.mark.usefixtures("directory")
 
@@ -84,3 +84,10 @@ def test_the_create_errors_message_is_shown_only_when_asked_for(build, error, pl
     pool.configure(show_errors=True)
     assert read_pool(monitor.serve())["last_create_error"] == shown
     assert read_pool(monitor.serve(error_messages=False))["last_create_error"] == plain
+
+
+def test_a_worker_pool_reports_its_tasks():
+    with saturated_workers() as workers:
+        found = read_pool(monitor.serve())
+        assert found["worker_stats"] == workers.stats().as_dict()
+    assert (found["stats"]["waiting"], found["stats"]["refusals"]) == (4, 5)

@@ -1,17 +1,19 @@
 """What the monitoring tests share."""
 
+import asyncio
 import json
 import os
 import socket
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from contextlib import contextmanager
 
 import pytest
 
-from hotpool import PoolTimeout
+from hotpool import AsyncPool, PoolExhausted, PoolOverloaded, PoolTimeout, WorkerPool
 
 HOSTILE = 'a"b\n[bold]\x1b[2J\udc80'
 HOSTILE_AS_TEXT = r'a"b\n[bold]\x1b[2J\udc80'
@@ -82,3 +84,68 @@ def raising(error):
         raise error
 
     return hook
+
+
+@contextmanager
+def saturated_workers():
+    """A WorkerPool "shop" that has run 2 tasks, one of which failed, and skipped a cancelled one.
+
+    It is running a third, with 4 queued and 5 refused.
+    """
+    first, started, finish = (threading.Event() for _ in range(3))
+    with WorkerPool(1, "shop", max_queued=4, timeout=0) as workers:
+        try:
+            workers.submit(first.wait)
+            workers.submit(int, "x")
+            workers.submit(int).cancel()
+            workers.submit(lambda: (started.set(), finish.wait()))
+            first.set()
+            started.wait()
+            for _ in range(4):
+                workers.submit(int)
+            for _ in range(5):
+                with pytest.raises(PoolExhausted):
+                    workers.submit(int)
+            yield workers
+        finally:
+            finish.set()
+
+
+@contextmanager
+def blocked_submitter():
+    """A WorkerPool "shop" that is running a task, with 2 queued and one submitter waiting."""
+    finish = threading.Event()
+    with WorkerPool(1, "shop", max_queued=2) as workers:
+        submitter = threading.Thread(target=workers.submit, args=(int,))
+        try:
+            for _ in range(3):
+                workers.submit(finish.wait)
+            submitter.start()
+            eventually(lambda: (workers.stats().waiting, workers.stats().queued) == (1, 2))
+            yield
+        finally:
+            finish.set()
+            submitter.join()
+
+
+async def cancel_waits(pool, count):
+    waiters = [asyncio.ensure_future(pool.borrow()) for _ in range(count)]
+    while pool.num_waiting < count:
+        await asyncio.sleep(0)
+    for waiter in waiters:
+        waiter.cancel()
+    await asyncio.wait(waiters)
+
+
+def with_lost_borrows(read):
+    """What `read()` gives once a pool "shop" has had 3 borrows cancelled and 2 shed."""
+
+    async def main():
+        async with AsyncPool(object, name="shop", max_size=1, target_wait=0.01) as pool:
+            async with pool.lease():
+                await cancel_waits(pool, 3)
+                shed = await asyncio.gather(pool.borrow(), pool.borrow(), return_exceptions=True)
+            assert [type(error) for error in shed] == [PoolOverloaded] * 2
+            return read()
+
+    return asyncio.run(main())

@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Look at the pools of your processes that call hotpool.monitor.serve().",
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    top = commands.add_parser("top", parents=[shared], help="a live table; Ctrl-C leaves it")
+    top = commands.add_parser("top", parents=[shared], help="a live table; q leaves it")
     top.add_argument(
         "--interval", type=_interval, default=1.0, help="seconds between readings (default: 1)"
     )

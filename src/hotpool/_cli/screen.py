@@ -8,10 +8,11 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from hotpool._cli.diagnosis import Finding, State, diagnose, short_site
+from hotpool._cli.diagnosis import diagnose, short_site
+from hotpool._cli.findings import Finding, State
 from hotpool._cli.polling import PollResult
-from hotpool._cli.trend import Trend
-from hotpool._cli.units import amount, duration
+from hotpool._cli.trend import GAVE_UP, Trend
+from hotpool._cli.units import amount, counted, duration
 from hotpool._observe.labels import printable
 
 _BAR_WIDTH = 10
@@ -21,6 +22,7 @@ _MAX_LOANS = 5
 _STYLES = {
     State.DOWN: "bold red",
     State.LEAKING: "bold red",
+    State.OVERLOADED: "bold red",
     State.OK: "green",
     State.UNUSED: "dim",
 }
@@ -73,11 +75,14 @@ _COLUMNS: list[tuple[str, int, Callable[[Trend], object]]] = [
     ("LOAN/s", 6, lambda t: amount(t.rate("borrowed"))),
     ("WAIT50", 9, lambda t: duration(t.percentile("wait_time", 0.5))),
     ("WAIT99", 5, lambda t: duration(t.percentile("wait_time", 0.99))),
-    ("T/O/s", 3, lambda t: _red_unless_zero(t.rate("timeouts", "refusals"))),
+    ("LOST/s", 3, lambda t: _red_unless_zero(t.rate(*GAVE_UP))),
+    ("T/O/s", 11, lambda t: _red_unless_zero(t.rate("timeouts", "refusals"))),
+    ("CANCEL/s", 12, lambda t: _red_unless_zero(t.rate("cancelled"))),
+    ("SHED/s", 13, lambda t: _red_unless_zero(t.rate("shed"))),
     ("HOLD50", 10, lambda t: duration(t.percentile("hold_time", 0.5))),
-    ("NEW/s", 12, lambda t: amount(t.rate("created"))),
+    ("NEW/s", 14, lambda t: amount(t.rate("created"))),
     ("FAIL/s", 7, lambda t: _red_unless_zero(t.rate("create_failures"))),
-    ("T/O", 11, lambda t: t.now["timeouts"] + t.now["refusals"]),
+    ("LOST", 15, lambda t: sum(t.now[counter] for counter in GAVE_UP)),
 ]
 
 
@@ -157,9 +162,11 @@ def draw(result: PollResult, trends: list[Trend], width: int, height: int | None
     if not rows:
         return Group(*notes)
     window = duration(max(trend.seconds for trend in trends) or None)
-    pools = "1 pool" if len(rows) == 1 else f"{len(rows)} pools"
-    processes = "1 process" if len(result.reports) == 1 else f"{len(result.reports)} processes"
+    pools = counted(len(rows), "pool")
+    processes = counted(len(result.reports), "process", "processes")
     title = f"hotpool: {pools} in {processes}, last {window}"
+    if height is not None:
+        title += "; q quits"
     findings = _findings(rows) or [_text("Nothing looks wrong.", "green")]
     head = [_text(title, "dim"), *_truncate(findings, height), *_truncate(notes, height), Text()]
     loans = _oldest_loans(trends, _MAX_LOANS)

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.live import Live
 
+from hotpool._cli.keyboard import quit_key
 from hotpool._cli.polling import PollResult
 from hotpool._cli.screen import draw
 from hotpool._cli.trend import History
 
 
 def top(poll: Callable[[], PollResult], interval: float, once: bool) -> bool:
-    """Redraw until interrupted; or print one frame, and return whether it had a pool."""
+    """Redraw until the user quits; or print one frame, and return whether it had a pool."""
     console, history = Console(), History()
     if once or not console.is_interactive:
         found = poll()
@@ -21,8 +22,12 @@ def top(poll: Callable[[], PollResult], interval: float, once: bool) -> bool:
             found = poll()
         console.print(draw(found, history.update(found.reports), console.width, None))
         return found.has_pools
-    with Live(console=console, screen=True, auto_refresh=False) as live:
+    with (
+        quit_key() as wait_for_quit,
+        Live(console=console, screen=True, auto_refresh=False) as live,
+    ):
         while True:
             found = poll()
             live.update(draw(found, history.update(found.reports), *console.size), refresh=True)
-            time.sleep(interval)
+            if wait_for_quit(interval):
+                return True

@@ -6,6 +6,8 @@ from functools import cached_property
 from hotpool._cli.polling import Json
 
 WINDOW = 10.0
+# The counters of borrows that got nothing.
+GAVE_UP = ("timeouts", "refusals", "cancelled", "shed")
 
 
 class Trend:
@@ -18,18 +20,22 @@ class Trend:
         self.before: Json = first["stats"]
         self.seconds = ended - began
         self.readings = readings
-        # Nobody waits for a WorkerPool's threads, and a loan of one lasts as long as there is work.
-        self.has_borrowers: bool = self.pool["type"] != "WorkerThreads"
+        self.worker_stats: Json | None = self.pool["worker_stats"]
+        self.waiting: list[int] = [pool["stats"]["waiting"] for _, pool in readings]
 
-    def increase(self, counter: str) -> int:
-        return int(self.now[counter] - self.before[counter])
+    def increase(self, *counters: str) -> int:
+        return sum(self.now[counter] - self.before[counter] for counter in counters)
 
     def rate(self, *counters: str) -> float | None:
-        return sum(map(self.increase, counters)) / self.seconds if self.seconds else None
+        return self.increase(*counters) / self.seconds if self.seconds else None
 
     def destroyed_by(self, *reasons: str) -> int:
         now, before = self.now["destroyed_by"], self.before["destroyed_by"]
         return sum(now.get(reason, 0) - before.get(reason, 0) for reason in reasons)
+
+    def total(self, timing: str) -> float:
+        """The sum of the window's durations."""
+        return float(self.now[timing]["total"] - self.before[timing]["total"])
 
     def percentile(self, timing: str, share: float) -> float | None:
         """Of the window's durations, if any: the top of a bucket, so up to twice too high."""
@@ -45,7 +51,7 @@ class Trend:
     @cached_property
     def loans(self) -> list[Json]:
         """Oldest first."""
-        if not self.has_borrowers:
+        if self.worker_stats:  # a thread stays on loan for as long as there are tasks
             return []
         lent = [info for info in self.pool["objects"] if info["state"] == "lent"]
         return sorted(lent, key=lambda info: -info["hold_time"])

@@ -17,3 +17,7 @@ def amount(value: float | None) -> str:
         if value >= size:
             return amount(value / size) + unit
     return f"{value:.0f}" if value >= 9.95 or not value else f"{value:.1f}"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count} {noun if count == 1 else plural or noun + 's'}"

@@ -12,8 +12,9 @@ from hotpool._observe.redaction import describe
 from hotpool._observe.stats import ObjectInfo
 from hotpool._pools.base import BasePool, pools
 from hotpool._pools.threaded import Keyed
+from hotpool._workers.monitoring import read_pool
 
-FORMAT = 1
+FORMAT = 2
 
 # A report is asked for every second, so its cost must not grow with a pool.
 _MAX_OBJECTS = 100
@@ -21,7 +22,17 @@ _MAX_KEYS_READ = 1000
 _MAX_KEYS = 20
 _MAX_MESSAGE_LENGTH = 300
 
-_KEY_FIELDS = ("waiting", "active", "creating", "idle", "borrowed", "timeouts", "create_failures")
+_KEY_FIELDS = (
+    "waiting",
+    "active",
+    "creating",
+    "idle",
+    "borrowed",
+    "timeouts",
+    "cancelled",
+    "shed",
+    "create_failures",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +47,8 @@ class Reporter:
         return f'{head[:-1]}, "pools": [{each}]}}\n'.encode()
 
     def _pool(self, pool: BasePool[Any]) -> dict[str, Any]:
-        stats, config = pool.stats(), pool.config
+        stats, tasks = read_pool(pool)
+        config = pool.config
         small = stats.idle + stats.active <= _MAX_OBJECTS
         objects = pool.objects() if small else pool._oldest_loans(_MAX_OBJECTS)
         keyed = isinstance(pool, Keyed)
@@ -49,6 +61,7 @@ class Reporter:
             "paused": pool.paused,
             "config": {f.name: getattr(config, f.name) for f in dataclasses.fields(config)},
             "stats": stats.as_dict(),
+            "worker_stats": None if tasks is None else tasks.as_dict(),
             "last_create_error": self._create_error(pool),
             "objects": [
                 {**info.as_dict(), "key": self._key(pool, info.key) if keyed else None}

@@ -11,6 +11,7 @@ from hotpool._observe.labels import KeyLabel, label_key
 from hotpool._observe.stats import BUCKET_BOUNDS, PoolStats, Timing
 from hotpool._pools.base import BasePool
 from hotpool._pools.threaded import Keyed
+from hotpool._workers.stats import WorkerStats
 
 # A metric's name and the values of its labels after `pool`.
 Series: TypeAlias = tuple[str, ...]
@@ -39,10 +40,16 @@ METRICS = {
     "hotpool_paused": Metric("gauge", "Pools that are paused."),
     "hotpool_key_objects": Metric("gauge", "Objects of one key.", ("pool", "key", "state")),
     "hotpool_key_waiting": Metric("gauge", "Borrowers waiting for one key.", ("pool", "key")),
+    "hotpool_queued_tasks": Metric("gauge", "Tasks of a WorkerPool that no thread has taken."),
+    "hotpool_waiting_submitters": Metric("gauge", "Callers waiting for room in a WorkerPool."),
     "hotpool_borrows": Metric("counter", "Loans begun."),
     "hotpool_returns": Metric("counter", "Loans ended."),
     "hotpool_timeouts": Metric("counter", "Borrows that ran out of time."),
     "hotpool_refusals": Metric("counter", "Borrows that were not allowed to wait."),
+    "hotpool_cancellations": Metric("counter", "Borrows given up before they were served."),
+    "hotpool_shed": Metric("counter", "Borrows refused because of target_wait."),
+    "hotpool_passed_over": Metric("counter", "Waiters put behind younger ones in an overload."),
+    "hotpool_task_failures": Metric("counter", "Tasks of a WorkerPool that raised."),
     "hotpool_creates": Metric("counter", "Objects created."),
     "hotpool_create_failures": Metric("counter", "Calls of create that raised."),
     "hotpool_destroys": Metric("counter", "Objects destroyed.", ("pool", "reason")),
@@ -53,7 +60,7 @@ METRICS = {
 
 
 def gauges(
-    pool: BasePool[Any], stats: PoolStats, key_label: KeyLabel | None
+    pool: BasePool[Any], stats: PoolStats, tasks: WorkerStats | None, key_label: KeyLabel | None
 ) -> Iterator[tuple[Series, float]]:
     """The pool's gauges. A series comes more than once if several keys have the same label."""
     config = pool.config
@@ -63,6 +70,9 @@ def gauges(
     yield ("hotpool_max_size",), config.max_size or math.inf
     yield ("hotpool_min_idle",), config.min_idle
     yield ("hotpool_paused",), int(pool.paused)
+    if tasks is not None:
+        yield ("hotpool_queued_tasks",), tasks.queued
+        yield ("hotpool_waiting_submitters",), tasks.waiting
     if key_label is not None and isinstance(pool, Keyed):
         for key in pool.keys():  # noqa: SIM118
             label, of_key = label_key(key, key_label), pool.stats(key)
@@ -71,13 +81,17 @@ def gauges(
             yield ("hotpool_key_waiting", label), of_key.waiting
 
 
-def counts(stats: PoolStats) -> Counts:
+def counts(stats: PoolStats, tasks: WorkerStats | None) -> Counts:
     """The pool's counters and histograms."""
     return {
         ("hotpool_borrows",): (stats.borrowed,),
         ("hotpool_returns",): (stats.returned,),
         ("hotpool_timeouts",): (stats.timeouts,),
         ("hotpool_refusals",): (stats.refusals,),
+        ("hotpool_cancellations",): (stats.cancelled,),
+        ("hotpool_shed",): (stats.shed,),
+        ("hotpool_passed_over",): (stats.passed_over,),
+        **({} if tasks is None else {("hotpool_task_failures",): (tasks.failed,)}),
         ("hotpool_creates",): (stats.created,),
         ("hotpool_create_failures",): (stats.create_failures,),
         **{("hotpool_destroys", reason): (count,) for reason, count in stats.destroyed_by.items()},

@@ -10,10 +10,10 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from hotpool._observe.labels import KeyLabel, is_default_name, label_pool
-from hotpool._observe.stats import PoolStats
 from hotpool._pools.base import BasePool, close_watchers, pools
 from hotpool._process.fork import after_fork
 from hotpool._process.weak_registry import WeakRegistry
+from hotpool._workers.monitoring import Reading, read_pool
 from hotpool.prometheus._metrics import Counts, Gauges, counts, gauges, minus, plus
 
 MAX_CLOSED_NAMES = 100  # names that are exported although they have no pool
@@ -47,15 +47,15 @@ class PoolReader:
             self.count(pool)
         for pool in pools():
             name = label_pool(pool.name)
-            stats = self.count(pool, name)
-            if stats and not pool.closed and (self._include_unused or pool._is_started()):
-                for series, value in gauges(pool, stats, key_label):
+            reading = self.count(pool, name)
+            if reading and not pool.closed and (self._include_unused or pool._is_started()):
+                for series, value in gauges(pool, *reading, key_label):
                     gauge_values[name][series] = gauge_values[name].get(series, 0.0) + value
         with self._lock:
             increases, self._increases, self._unseen_names = self._increases, {}, set()
         return gauge_values, increases
 
-    def count(self, pool: BasePool[Any], name: str | None = None) -> PoolStats | None:
+    def count(self, pool: BasePool[Any], name: str | None = None) -> Reading | None:
         """Add what the pool has done since it was last counted, by default under the same name.
 
         Returns the statistics that were read, or None if the count had to be put off.
@@ -66,27 +66,27 @@ class PoolReader:
                 return None
             try:
                 self._counting = True
-                stats = self._count(pool, name)
+                reading = self._count(pool, name)
                 while self._deferred:
                     self._count(self._deferred.popleft(), None)
-                return stats
+                return reading
             finally:
                 self._counting = False
 
-    def _count(self, pool: BasePool[Any], name: str | None) -> PoolStats:
+    def _count(self, pool: BasePool[Any], name: str | None) -> Reading:
         # The note is on the pool, since weak references die before the finalizer that closes it.
         notes = pool._state.notes
         last_name, before = notes.get(self._note_key, (None, {}))
         name = name or last_name or self._name_for_unseen(pool)
-        stats = pool.stats()
-        now = counts(stats)
+        stats, tasks = read_pool(pool)
+        now = counts(stats, tasks)
         notes[self._note_key] = name, now
         self._increases[name] = plus(self._increases.get(name, {}), minus(now, before))
         if pool.closed and stats.idle + stats.active + stats.creating + stats.destroying:
             self._draining[id(pool)] = pool
         else:
             self._draining.pop(id(pool), None)
-        return stats
+        return stats, tasks
 
     def _name_for_unseen(self, pool: BasePool[Any]) -> str:
         """A pool for each request must not mean a new set of series for each."""
