@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -47,7 +47,7 @@ class Maintained(PoolCore[T]):
     def _start_maintenance(self) -> None:
         for work, period in self._periods().items():
             if period is not None:
-                self._job(work, resume=work).request(period)
+                self._job(work, resume=partial(work, resume=True)).request(period)
 
     def _stop_maintenance(self) -> None:
         jobs = self._state.jobs
@@ -78,7 +78,7 @@ class Maintained(PoolCore[T]):
     def _scheduler(self) -> Scheduler:
         return threads.current()
 
-    def _periods(self) -> dict[Work, float | None]:
+    def _periods(self) -> dict[Callable[..., Awaitable[float | None]], float | None]:
         """The recurring jobs, and the seconds between their rounds."""
         config = self.config
         limits = [limit for limit in (config.leak_after, config.abandon_after) if limit]
@@ -96,13 +96,13 @@ class Maintained(PoolCore[T]):
         return job
 
 
-async def _sweep(pool: Maintained[Any]) -> float | None:
+async def _sweep(pool: Maintained[Any], resume: bool = False) -> float | None:
     if pool._periods()[_sweep] is not None:
-        await pool._sweep()
+        await pool._sweep(resume)
     return pool._periods()[_sweep]
 
 
-async def _check_loans(pool: Maintained[Any]) -> float | None:
+async def _check_loans(pool: Maintained[Any], resume: bool = False) -> float | None:
     if pool._periods()[_check_loans] is not None:
-        await pool._sweep_loans()
+        await pool._sweep_loans(resume)
     return pool._periods()[_check_loans]
