@@ -111,18 +111,21 @@ def test_ctrl_c_while_a_thread_starts_leaves_none_stuck():
         from hotpool import WorkerPool
 
         def interrupt(number, frame):
-            raise KeyboardInterrupt
+            if armed:  # a signal that went to another thread may be handled late
+                raise KeyboardInterrupt
 
         signal.signal(signal.SIGALRM, interrupt)
         sys.unraisablehook = lambda report: None  # an interrupt in a finalizer
         for _ in range(2000):
             with WorkerPool(1, idle_timeout=None) as workers:
                 try:
+                    armed = True
                     signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 2e-4))
                     workers.spawn(int)
-                    signal.setitimer(signal.ITIMER_REAL, 0)
+                    armed = False
                 except KeyboardInterrupt:
-                    pass
+                    armed = False
+                signal.setitimer(signal.ITIMER_REAL, 0)
                 workers.submit(int).result()
         print("done")  # a stuck thread would keep the process from ending
     """)
