@@ -607,11 +607,15 @@ class KeyedAsyncCore(AsyncCore[_T], Generic[_K, _T]):
 
 @final
 class TaskTimer:
-    def start(self, submitted: int, /) -> None: ...
-    def stop(self) -> None: ...
-    def latest(self) -> tuple[float, float]: ...
+    def start(self, submitted: int, /) -> None:
+        """A task starts, which was submitted at this reading of `now_ns`."""
+    def stop(self) -> None:
+        """The task has ended."""
+    def latest(self) -> tuple[float, float]:
+        """The queue time and the run time of the task that has just stopped, in seconds."""
     @staticmethod
-    def combine(timers: Iterable[TaskTimer], /) -> tuple[Timing, Timing]: ...
+    def combine(timers: Iterable[TaskTimer], /) -> tuple[Timing, Timing]:
+        """The queue times and the run times of all these timers, as two Timings."""
 
 @disjoint_base
 class BlockingDeque(Generic[_T]):

@@ -26,6 +26,7 @@ cdef class TaskTimer:
         self.add(&self.queue_times, self.started - submitted)
 
     def stop(self):
+        """The task has ended."""
         self.ended = perf_counter_ns()
         self.add(&self.run_times, self.ended - self.started)
 
