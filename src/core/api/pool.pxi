@@ -34,7 +34,7 @@ cdef class PoolCore(PoolState):
             memset(&reservation, 0, sizeof(Reservation))
             pin_for(&reservation, self.ledger, NO_OBJECT, False)
             reserve_to_fill(&reservation, False)
-            if not reservation.permit or register(&reservation, <PyObject*>obj, 0) != REGISTERED:
+            if not reservation.permit or register(&reservation, <PyObject*>obj, NULL, 0):
                 raise MemoryError
             make_idle(&reservation)
         add_member(live_pools, self)
@@ -202,6 +202,25 @@ cdef class PoolCore(PoolState):
 
     def _shed(self, int64_t most):
         return clear_idle(self, NO_OBJECT, LOW_MEMORY, most)
+
+    def _give_up_idle(self, int64_t most):
+        return clear_idle(self, NO_OBJECT, OWED_TO_BUDGET, most)
+
+    def _give_up_on_return(self, int64_t objects):
+        set_owed(self.ledger, max(objects, 0) * (not self.ledger.fixed))
+
+    def _longest_idle(self):
+        cdef int64_t idle_for = longest_idle(self.ledger)
+        return None if idle_for < 0 else idle_for * 1e-9
+
+    def _held_back_keys(self):
+        return list_held_back(self.ledger)
+
+    def _allow_creates(self):
+        cdef Ledger* ledger = self.ledger
+        allow_creates(ledger)
+        after_transition(self, ledger)
+        self.runtime.wake_loop()
 
     def _retire(self):
         return retire_all(self, NO_OBJECT)

@@ -3,6 +3,7 @@
 
 cdef tuple OBSTACLE_NAMES = (
     "paused", "hook", "reserved", "max_size", "max_size_per_key", "max_creating", "create",
+    "budget",
 )
 cdef dict ANSWER_NAMES = {
     REFUSED: "refused", QUEUE_FULL: "queue_full", OVERLOADED: "shed", TIMED_OUT: "timeout"
@@ -18,6 +19,7 @@ cdef class Shortage:
     cdef int64_t waited
     cdef str name
     cdef object config
+    cdef str budget  # as it stood
     cdef tuple keys
     cdef Site oldest_site
 
@@ -25,7 +27,7 @@ cdef class Shortage:
         cdef ShortageFacts* facts = &self.facts
         return _reports.describe_shortage(
             self.name, self.config, self.keys, ANSWER_NAMES[self.answer], self.waited * 1e-9,
-            OBSTACLE_NAMES[<int>facts.obstacle],
+            OBSTACLE_NAMES[<int>facts.obstacle], self.budget,
             (facts.active, facts.idle, facts.creating, facts.waiting, facts.own_loans),
             facts.oldest_loan * 1e-9 if facts.oldest_loan >= 0 else None,
             () if self.oldest_site is None else self.oldest_site.frames(),
@@ -44,5 +46,7 @@ cdef Shortage new_shortage(PoolState pool, Request* request, object key, Answer 
     shortage.answer = answer
     shortage.name = pool.name
     shortage.config = pool.shared["config"]
+    if shortage.facts.obstacle == BUDGET:
+        shortage.budget = repr(getattr(shortage.config, "budget", None))
     shortage.keys = (key,) if request.reservation.subpool.root != NULL else ()
     return shortage

@@ -9,6 +9,7 @@ cdef class Upcalls:
     cdef readonly object _state  # the Python layer's own share of the pool
     cdef readonly object _reclaimed  # a ReclaimedObjects
     cdef public object _dropped_objects  # a DroppedObjects, or None while there has been none
+    cdef public object _budget_account  # or None; pool_core.pyi declares what is asked of it
 
     def _start_maintenance(self):
         """The pool is being used for the first time."""

@@ -10,6 +10,8 @@ cdef enum:
     SHORTEST_CHECK_WAIT_NS = 10000000
     LONGEST_CHECK_WAIT_NS = 250000000
 
+cdef dict EVENT_KINDS = {NUM_TIMEOUTS: "timeout", NUM_REFUSALS: "refusal", NUM_SHED: "shed"}
+
 cdef enum Step:
     ASK  # the ledger for an object or a permit
     SLEEP  # until there is news or the time is up
@@ -91,7 +93,8 @@ cdef inline object hand_out(PoolState pool, Ledger* ledger, object key, Loan* lo
     return adopt(loan.obj)
 
 
-cdef object hand_out_with_extras(PoolState pool, Ledger* ledger, object key, object obj, Loan* loan):
+cdef object hand_out_with_extras(PoolState pool, Ledger* ledger, object key, object obj,
+                                 Loan* loan):
     """If anything fails on the way to the caller, the loan is ended again."""
     try:
         after_transition(pool, ledger)
@@ -265,7 +268,8 @@ cdef class Borrow(SlotOperation):
         cdef BackgroundCreate operation
         if not self.reservation.subpool.ledger.settings.create_in_background:
             error = drive(create_object(self, self.deadline))
-            return CHECK if error is None else self.after_failure(error, 0, False)
+            hook = NO_HOOK if self.reservation.hook == NO_HOOK else CREATE_HOOK
+            return CHECK if error is None else self.after_failure(error, hook, False)
         operation = BackgroundCreate(self.pool)
         operation.is_create = True
         operation.deadline = self.deadline
@@ -325,15 +329,18 @@ cdef class Borrow(SlotOperation):
         return ASK if perf_counter_ns() < self.deadline else self.refuse(TIMED_OUT)
 
     cdef Step after_failure(self, object failure, int hook, bint is_new) except? OVER:
-        """ASK if the borrow may go on after a hook has failed. A `hook` of 0 is `create`."""
+        """ASK if the borrow may go on after a hook has failed."""
         cdef Ledger* ledger = self.reservation.subpool.ledger
         cdef int64_t now = perf_counter_ns()
-        if is_interruption(failure):
+        if is_interruption(failure) or hook == NO_HOOK:
             return self.fail(failure)
+        cdef bint has_another = self.request.state == OUTSIDE and self.reservation.slot != NULL
+        if failure is OVER_BUDGET:
+            return self.refuse(REFUSED) if self.request.no_wait and not has_another else ASK
         self.last_failure = failure
-        if hook == 0:
-            self.grace_ends = self.grace_ends or min(now + ledger.settings.create_grace, self.deadline)
-            has_another = self.request.state == OUTSIDE and self.reservation.slot != NULL
+        if hook == CREATE_HOOK:
+            if not self.grace_ends:
+                self.grace_ends = min(now + ledger.settings.create_grace, self.deadline)
             if has_another or (
                 grace_applies(ledger) and now < self.grace_ends and not self.request.no_wait
             ):
@@ -374,9 +381,8 @@ cdef class Borrow(SlotOperation):
         if self.reservation.slot != NULL:  # granted just now, so `outcome` is not about it
             self.give_up_slot()
         after_transition(self.pool, self.reservation.subpool.ledger)
-        if counter:
-            kind = "timeout" if counter == NUM_TIMEOUTS else "shed" if counter == NUM_SHED else "refusal"
-            emit(self.pool, kind, self.key, waited, None, None)
+        if counter and self.pool.has_listeners:
+            emit(self.pool, EVENT_KINDS[counter], self.key, waited, None, None)
         self.outcome = error
         return FAIL
 

@@ -1,12 +1,15 @@
-# Making an object: destroy the one that it replaces, call the hook, and give it a slot.
+# Making an object: destroy the one that it replaces, ask the budget, call the hook,
+# and give the object a slot.
 
 from hotpool._errors import without_frames as _without_frames
 
+cdef object OVER_BUDGET = object()
+
 
 async def create_object(Operation operation, int64_t deadline):
-    """Turn the operation's permit into a NEW slot. Returns None, or what the hook raised.
+    """Turn the operation's permit into a NEW slot. Returns None, OVER_BUDGET or an error.
 
-    It is returned since a StopIteration could not leave a coroutine unchanged.
+    The error is returned since a StopIteration could not leave a coroutine unchanged.
     """
     cdef PoolState pool = operation.pool
     cdef Reservation* reservation = operation.reservation
@@ -16,13 +19,29 @@ async def create_object(Operation operation, int64_t deadline):
     if pool._dropped_objects:  # they may hold what the new object needs
         await joined(pool, pool.runtime.run_to_end(pool._dropped_objects.destroy_unused, None))
     cdef int64_t began = perf_counter_ns()
+    cdef int64_t allowances = subpool.ledger.allowances
+    account, share = pool._budget_account, None
     token = publish_deadline(deadline)
     try:
+        if account is not None:
+            try:
+                share = await account.take(key_of(subpool), not reservation.filling)
+            except Exception as refusal:  # no fault of the back end's
+                give_up_permit(reservation, False)
+                note_no_hook_ran(reservation)
+                return refusal
+            if share is None:
+                hold_back(&operation.request, operation.request.was_admitted, allowances)
+                after_transition(pool, subpool.ledger)
+                return OVER_BUDGET
+            began = perf_counter_ns()
         obj = pool.create() if subpool.key == NULL else pool.create(<object>subpool.key)
         if must_await(pool, obj, "create"):
             obj = await pool.runtime.await_hook(obj, 0)
         duration = perf_counter_ns() - began
-        registration = register(reservation, <PyObject*>obj, duration)
+        registration = register(
+            reservation, <PyObject*>obj, NULL if share is None else <PyObject*>share, duration
+        )
         if registration != REGISTERED:
             raise MemoryError if registration == NO_MEMORY else _reports.already_pooled(pool, obj)
     except Exception as error:
@@ -38,6 +57,8 @@ async def create_object(Operation operation, int64_t deadline):
     finally:
         if token is not None:
             hook_deadline.reset(token)
+        if share is not None and reservation.slot == NULL and not subpool.ledger.inherited:
+            share.repay()
     if subpool.create_error != NULL:
         swap_create_error(subpool, None)
     pool.shared["create_error"] = None
@@ -81,5 +102,5 @@ cdef class BackgroundCreate(Delegate):
             if not self.tell_requester(interruption) or isinstance(interruption, GeneratorExit):
                 raise
         else:
-            if not self.tell_requester(error) and error is not None:
+            if not self.tell_requester(error) and isinstance(error, Exception):
                 report_error(self.pool, self.reservation.subpool, "create", error)

@@ -29,7 +29,8 @@ cdef object destroy(PoolState pool, Reservation* reservation, Operation requeste
                 operation.began = began
                 return pool.runtime.run_to_end(operation.run, operation.abort)
     except Exception as error:
-        report_error(pool, slot.subpool if reservation.slot else reservation.subpool, "destroy", error)
+        report_error(pool, (slot.subpool if reservation.slot else reservation.subpool),
+                     "destroy", error)
     finally:
         if reservation.slot != NULL and rest is None:
             finish_destroy(pool, reservation, requester, began)

@@ -24,15 +24,19 @@ cdef class Fill(SlotOperation):
             if not reservation.permit and not reserve_to_fill(reservation, self.up_to_min_idle):
                 break
             after_transition(self.pool, ledger)
-            self.error = await create_object(self, deadline_for(ledger, 0, perf_counter_ns()))
-            if self.error is None:
+            error = await create_object(self, deadline_for(ledger, 0, perf_counter_ns()))
+            if error is OVER_BUDGET:
+                break
+            self.error = error
+            if error is None:
                 kept, failure = await await_return(self)
                 self.made += kept
                 failures = 0 if kept else failures + 1
                 if failures >= ledger.settings.max_validate_attempts:
                     # Objects that passed but were unwanted, as when born too old, end it quietly.
                     if failure is not None:
-                        self.error = validation_failed(self.pool, failures, reservation.hook, failure)
+                        hook = reservation.hook
+                        self.error = validation_failed(self.pool, failures, hook, failure)
                     break
                 await self.yield_if_due()
 
@@ -130,6 +134,7 @@ async def refill(PoolState pool, int64_t most):
                     report_error(pool, reservation.subpool, "create", error)
             finally:
                 made_any |= fill.made == fill.wanted
-                retry_in = min(retry_in, finish_refill(reservation.subpool, fill.made < fill.wanted))
+                failed = fill.made < fill.wanted
+                retry_in = min(retry_in, finish_refill(reservation.subpool, failed))
                 fill.clean_up()
     return None if retry_in == UNLIMITED else retry_in * 1e-9

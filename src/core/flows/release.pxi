@@ -163,7 +163,8 @@ cdef object give_back_unknown(PoolState pool, object obj, bint by_lease, Ending 
     return None
 
 
-cdef bint was_ended_for_holder(PoolState pool, object obj, LoanStatus status, bint returning) except -1:
+cdef bint was_ended_for_holder(PoolState pool, object obj, LoanStatus status,
+                               bint returning) except -1:
     """Whether the loan was reclaimed, or was made by a parent process."""
     check_initialised(pool)
     if status == HELD_BY_LEASE:

@@ -9,14 +9,15 @@ cdef void init_lists(Ledger* ledger) noexcept nogil:
     init_ring(&ledger.to_refill)
     init_ring(&ledger.outages)
     init_ring(&ledger.marked)
+    init_ring(&ledger.held_back)
     ledger.idle_cursor.link.next = ledger.lent_cursor.link.next = NULL
-    ledger.root.refill_link.next = ledger.root.outage_link.next = NULL
+    ledger.root.refill_link.next = ledger.root.outage_link.next = ledger.root.held_link.next = NULL
     ledger.closed = ledger.blocks_short_path = True
 
 
-cdef inline int visit_error(SubPool* subpool, visitproc visit, void* argument) noexcept:
+cdef inline int visit_if_set(PyObject* obj, visitproc visit, void* argument) noexcept:
     """No lock, as below."""
-    return 0 if subpool.create_error == NULL else visit(subpool.create_error, argument)
+    return 0 if obj == NULL else visit(obj, argument)
 
 
 cdef int visit_ledger(void* records, visitproc visit, void* argument) noexcept:
@@ -26,13 +27,14 @@ cdef int visit_ledger(void* records, visitproc visit, void* argument) noexcept:
     cdef Entry* entry = next_entry(&ledger.slots, NULL)
     while entry != NULL and not stop:
         stop = visit(<PyObject*>entry.code, argument)
+        stop = stop or visit_if_set(slot_of_entry(entry).share, visit, argument)
         entry = next_entry(&ledger.slots, entry)
     entry = next_entry(&ledger.keys, NULL)
     while entry != NULL and not stop:
         stop = visit(subpool_of_entry(entry).key, argument)
-        stop = stop or visit_error(subpool_of_entry(entry), visit, argument)
+        stop = stop or visit_if_set(subpool_of_entry(entry).create_error, visit, argument)
         entry = next_entry(&ledger.keys, entry)
-    return stop or visit_error(&ledger.root, visit, argument)
+    return stop or visit_if_set(ledger.root.create_error, visit, argument)
 
 
 cdef Entry* chain_all(Table* table, Entry* chain) noexcept nogil:

@@ -25,7 +25,7 @@ cdef void check_min_idle(SubPool* subpool) noexcept nogil:
 cdef void give_permit(Ledger* ledger, Reservation* reservation) noexcept nogil:
     """Needs the lock."""
     reservation.permit = True
-    reservation.hook = 0
+    reservation.hook = CREATE_HOOK
     reservation.generation = reservation.subpool.generation
     count(reservation.subpool, NUM_PLACES, 1)
     count(reservation.subpool, NUM_CREATING, 1)
@@ -102,9 +102,17 @@ cdef inline void drop_if_unused(SubPool* subpool) noexcept nogil:
         return
     remove_entry(&ledger.keys, &subpool.entry)
     leave_ring(&subpool.refill_link)
+    leave_ring(&subpool.held_link)
     subpool.entry.next = ledger.dead_keys
     ledger.dead_keys = &subpool.entry
     ledger.waits.has_deferred = True
+
+
+cdef inline void check_closed_and_empty(Ledger* ledger) noexcept nogil:
+    """Needs the lock."""
+    if ledger.closed and ledger.root.counts[NUM_PLACES] == 0:
+        notify_all(&ledger.waits)  # a `close` that waits for loans
+        ledger.waits.has_deferred = True
 
 
 cdef void free_place(SubPool* subpool) noexcept nogil:
@@ -113,9 +121,7 @@ cdef void free_place(SubPool* subpool) noexcept nogil:
     count(subpool, NUM_PLACES, -1)
     on_capacity_change(subpool)
     want_refill(ledger)
-    if ledger.closed and ledger.root.counts[NUM_PLACES] == 0:
-        notify_all(&ledger.waits)  # a `close` that waits for loans
-        ledger.waits.has_deferred = True
+    check_closed_and_empty(ledger)
     drop_if_unused(subpool)
 
 

@@ -11,8 +11,8 @@ cdef inline bint has_capacity(SubPool* subpool) noexcept nogil:
 
 
 cdef inline bint may_create(SubPool* subpool) noexcept nogil:
-    """Whether its own limit, and an outage if it has one, allow a create. Needs the lock."""
-    return has_capacity(subpool) and not subpool.retry_at
+    """Whether its own limit, any outage and any budget allow a create. Needs the lock."""
+    return has_capacity(subpool) and not (subpool.retry_at or is_linked(&subpool.held_link))
 
 
 cdef inline bint may_take_place(SubPool* subpool, int priority) noexcept nogil:
@@ -89,7 +89,7 @@ cdef inline Reason reason_not_to_keep(Ledger* ledger, SubPool* subpool, Slot* sl
     if unlikely(ledger.settings.caps_idle) and exceeds_max_idle(subpool, 1):
         if reason == KEEP and ledger.settings.min_idle_time == 0:
             return OVER_MAX_IDLE
-    return reason
+    return OWED_TO_BUDGET if unlikely(ledger.owed) and reason == KEEP else reason
 
 
 cdef Reason reason_to_evict(Ledger* ledger, Slot* slot) noexcept nogil:

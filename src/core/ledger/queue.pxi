@@ -157,4 +157,6 @@ cdef bint must_queue(SubPool* subpool, int priority) noexcept nogil:
     cdef Request* request = first_servable(ledger)
     if not (may_take_place(subpool, priority) and may_take_place(&ledger.root, priority)):
         return True
-    return request != NULL and priority <= request.priority and not may_be_overtaken(ledger, request)
+    if request == NULL or priority > request.priority:
+        return False
+    return not may_be_overtaken(ledger, request)

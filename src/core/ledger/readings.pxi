@@ -13,6 +13,7 @@ cdef enum Obstacle:
     KEY_LIMIT
     CREATING_LIMIT
     FAILING_CREATE
+    BUDGET
 
 cdef enum:
     MOST_LOANS_READ = 64
@@ -81,6 +82,8 @@ cdef Obstacle obstacle_for(Request* request) noexcept nogil:
     if not (may_take_place(subpool, request.priority)
             and may_take_place(&ledger.root, request.priority)):
         return RESERVED_PLACES
+    if is_linked(&subpool.held_link):
+        return BUDGET
     if not is_under_max_creating(ledger):
         return CREATING_LIMIT
     return FAILING_CREATE if subpool.failing_since else OWN_HOOK

@@ -17,6 +17,8 @@ cdef enum SlotState:
 
 # The hooks between create and destroy, as bits, in the order in which they run.
 cdef enum:
+    NO_HOOK = -1  # these two are not bits, and only say where a failure came from
+    CREATE_HOOK = 0
     VALIDATE_NEW = 1
     ACTIVATE = 2
     VALIDATE_BORROWED = 4
@@ -44,6 +46,7 @@ cdef enum Reason:
     MAX_USES
     POLICY
     LOW_MEMORY
+    OWED_TO_BUDGET
     ABANDONED
     DROPPED
     REPLACED
@@ -56,8 +59,8 @@ DESTROY_REASONS = (
     "invalidated", "exception", "validate_on_create", "activate", "validate_on_borrow",
     "validate_on_return", "validate_while_idle", "passivate", "interrupted", "max_size",
     "max_idle", "idle_timeout", "hard_idle_timeout", "max_lifetime", "max_uses",
-    "eviction_policy", "low_memory", "abandoned", "dropped", "replaced", "cleared", "retired",
-    "closed",
+    "eviction_policy", "low_memory", "budget", "abandoned", "dropped", "replaced", "cleared",
+    "retired", "closed",
 )
 
 # The counts of a sub-pool.
@@ -156,6 +159,7 @@ cdef struct Slot:
     int64_t touched
     int64_t born
     PyObject* site  # owned; where its latest tracked loan began
+    PyObject* share  # owned; what it took from the pool's budget, if there is one
     uint16_t jitter
     uint8_t reason
     uint8_t counted_as  # NUM_FILLING or NUM_IN_MAINTENANCE while it is counted there
@@ -201,6 +205,7 @@ cdef struct SubPool:
     int64_t last_loan
     int64_t borrowed_at_last_loan
     Link outage_link
+    Link held_link  # in the ledger's `held_back`
 
 # The background jobs that the ledger asks for, as bits.
 cdef enum:
@@ -219,6 +224,7 @@ cdef struct Ledger:
     bint inherited  # a parent process's: its objects are neither touched nor released
     int jobs_wanted  # deferred: the Python layer is yet to be asked for them
     int jobs_requested  # and they are yet to start
+    int64_t owed  # returned objects that are to be destroyed, for the budget
     Clock clock
     Link lent  # oldest loan first
     Table slots
@@ -232,6 +238,8 @@ cdef struct Ledger:
     HeapNode* passed_over  # waiters, by when they get their places back
     Link outages  # sub-pools, by their latest failure
     Link marked  # slots that borrowers left for a background job to destroy
+    Link held_back  # sub-pools that the budget has refused
+    int64_t allowances  # how often the budget has said to ask again
     int64_t replacing  # permits that will take over the place of a marked slot
     Link to_refill  # sub-pools that have been short of min_idle
     int64_t refill_rounds
@@ -319,6 +327,11 @@ cdef inline SubPool* subpool_of_refill_link(Link* link) noexcept nogil:
 cdef inline SubPool* subpool_of_outage_link(Link* link) noexcept nogil:
     cdef SubPool any
     return <SubPool*>record_of(link, &any.outage_link, &any)
+
+
+cdef inline SubPool* subpool_of_held_link(Link* link) noexcept nogil:
+    cdef SubPool any
+    return <SubPool*>record_of(link, &any.held_link, &any)
 
 
 cdef inline Request* request_of_passed_node(HeapNode* node) noexcept nogil:

@@ -29,10 +29,9 @@ cdef inline int64_t wait_began(Reservation* reservation) noexcept nogil:
 
 cdef bint maintenance_is_in_the_way(SubPool* subpool) noexcept nogil:
     """Whether maintenance holds a slot that would be this borrower's. Needs the lock."""
-    cdef int64_t* counts = shared_queue(subpool).counts
-    return not subpool.ledger.paused and (
-        counts[NUM_FILLING] + counts[NUM_IN_MAINTENANCE] > counts[NUM_WAITING] - counts[NUM_CREATORS]
-    )
+    cdef SubPool* scope = shared_queue(subpool)
+    cdef int64_t held = scope.counts[NUM_FILLING] + scope.counts[NUM_IN_MAINTENANCE]
+    return not subpool.ledger.paused and held > waiters_in(scope)  # who each get one first
 
 
 cdef Answer admit(Ledger* ledger, Request* request) noexcept nogil:

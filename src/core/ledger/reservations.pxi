@@ -44,7 +44,12 @@ cdef inline int next_hook(Reservation* reservation) noexcept nogil:
     return reservation.hook
 
 
-cdef Registration register(Reservation* reservation, PyObject* obj,
+cdef inline void note_no_hook_ran(Reservation* reservation) noexcept nogil:
+    """No lock: a reservation belongs to its flow."""
+    reservation.hook = NO_HOOK
+
+
+cdef Registration register(Reservation* reservation, PyObject* obj, PyObject* share,
                            int64_t duration) noexcept nogil:
     """Turn a permit into a NEW slot for `obj`. Takes the lock."""
     cdef SubPool* subpool = reservation.subpool
@@ -59,6 +64,8 @@ cdef Registration register(Reservation* reservation, PyObject* obj,
         return ALREADY_POOLED
     retain(obj)
     slot.entry.code = <size_t>obj
+    retain(share)
+    slot.share = share
     slot.subpool = subpool
     slot.state = NEW
     slot.generation = reservation.generation
@@ -273,10 +280,13 @@ cdef void free_slot(Slot* slot, bint inherited) noexcept:
     """Free a slot that has left the ledger. No lock, since it runs finalizers."""
     cdef PyObject* obj = object_in(slot)
     cdef PyObject* site = slot.site
+    cdef PyObject* share = slot.share
     deallocate(slot)
     Py_XDECREF(site)
     if not inherited:  # a finalizer in the child could close what the parent still uses
         Py_XDECREF(obj)
+        if share != NULL:
+            adopt(share).repay()
 
 
 cdef void free_detached(Reservation* reservation) noexcept:

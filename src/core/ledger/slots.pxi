@@ -138,6 +138,7 @@ cdef void mark_for_destroy(Slot* slot, Reason reason, Reservation* reservation) 
     """Give a slot that is in no list to a flow, which is to destroy its object. Needs the lock."""
     slot.state = MARKED
     slot.reason = reason
+    slot.subpool.ledger.owed -= reason == OWED_TO_BUDGET and slot.subpool.ledger.owed > 0
     slot.subpool.failures += INVALIDATED <= reason <= FAILED_PASSIVATE
     count(slot.subpool, NUM_DESTROYING, 1)
     reservation.slot = slot

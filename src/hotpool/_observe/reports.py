@@ -45,6 +45,7 @@ _OBSTACLES = {
     "max_size": "The limit in the way is max_size",
     "max_size_per_key": "The limit in the way is max_size_per_key",
     "max_creating": "The limit in the way is max_creating={0.max_creating}, which all keys share",
+    "budget": "The limit in the way is its budget, {1}",
     "create": "Create is failing",
 }
 _PROBLEMS = {
@@ -62,6 +63,7 @@ def describe_shortage(
     problem: str,
     waited: float,
     obstacle: str,
+    budget: str | None,
     counts: tuple[int, int, int, int, int],
     oldest_loan: float | None,
     oldest_stack: tuple[Frame, ...],
@@ -83,7 +85,7 @@ def describe_shortage(
         where = f"at {site}" if site else "(track_borrows=True would show where)"
         text += f"; the oldest loan was taken {oldest_loan:.3f} s ago {where}"
     nested = f"The caller itself holds {own_loans} of the loans, so this borrow is nested"
-    sentences = [text, _OBSTACLES[obstacle].format(config), nested if own_loans else ""]
+    sentences = [text, _OBSTACLES[obstacle].format(config, budget), nested if own_loans else ""]
     return ". ".join(filter(None, sentences))
 
 
