@@ -4,7 +4,7 @@ from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar, final
 
 from typing_extensions import disjoint_base
 
-from hotpool._config.options import PoolConfig
+from hotpool._config.options import KeepOn, PoolConfig
 from hotpool._observe.stats import Frame, ObjectInfo, PoolStats, Timing
 
 _T = TypeVar("_T")
@@ -344,7 +344,12 @@ class PlainThreadCore(ThreadCore[_T]):
             ValidationFailed: Several new objects in a row failed their hooks.
         """
     def lease(
-        self, timeout: _Timeout = ..., *, cancel: CancelToken | None = None, priority: int = 0
+        self,
+        timeout: _Timeout = ...,
+        *,
+        cancel: CancelToken | None = None,
+        priority: int = 0,
+        keep_on: KeepOn | None = None,
     ) -> Lease[_T]:
         """A one-shot Lease: `with pool.lease() as obj` borrows, and gives back at the end.
 
@@ -354,6 +359,7 @@ class PlainThreadCore(ThreadCore[_T]):
             cancel: A token that can end the wait from any thread.
             priority: A higher number is served first. One above 0 is never passed over, shed
                 or refused for `max_waiters`, and may take a reserved slot.
+            keep_on: Stands in for the pool's `keep_on`, for this loan.
         """
     def add(self, n: int = 1) -> int:
         """Create up to `n` idle objects now, within the limits, and return how many.
@@ -407,6 +413,7 @@ class KeyedThreadCore(ThreadCore[_T], Generic[_K, _T]):
         *,
         cancel: CancelToken | None = None,
         priority: int = 0,
+        keep_on: KeepOn | None = None,
     ) -> Lease[_T]:
         """A one-shot Lease on an object for `key`, for use in a `with` statement.
 
@@ -417,6 +424,7 @@ class KeyedThreadCore(ThreadCore[_T], Generic[_K, _T]):
             cancel: A token that can end the wait from any thread.
             priority: A higher number is served first. One above 0 is never passed over, shed
                 or refused for `max_waiters`, and may take a reserved slot.
+            keep_on: Stands in for the pool's `keep_on`, for this loan.
         """
     def add(self, key: _K, n: int = 1) -> int:
         """Create up to `n` idle objects for `key` now, within the limits, and return how many.
@@ -513,7 +521,12 @@ class PlainAsyncCore(AsyncCore[_T]):
             ValidationFailed: Several new objects in a row failed their hooks.
         """
     def lease(
-        self, timeout: _Timeout = ..., *, cancel: CancelToken | None = None, priority: int = 0
+        self,
+        timeout: _Timeout = ...,
+        *,
+        cancel: CancelToken | None = None,
+        priority: int = 0,
+        keep_on: KeepOn | None = None,
     ) -> AsyncLease[_T]:
         """A one-shot lease: `async with pool.lease() as obj` borrows, and gives back at the end.
 
@@ -523,6 +536,7 @@ class PlainAsyncCore(AsyncCore[_T]):
             cancel: A token that can end the wait from any thread.
             priority: A higher number is served first. One above 0 is never passed over, shed
                 or refused for `max_waiters`, and may take a reserved slot.
+            keep_on: Stands in for the pool's `keep_on`, for this loan.
         """
     async def add(self, n: int = 1) -> int:
         """Create up to `n` idle objects now, within the limits, and return how many.
@@ -576,6 +590,7 @@ class KeyedAsyncCore(AsyncCore[_T], Generic[_K, _T]):
         *,
         cancel: CancelToken | None = None,
         priority: int = 0,
+        keep_on: KeepOn | None = None,
     ) -> AsyncLease[_T]:
         """A one-shot lease on an object for `key`, for use in an `async with` statement.
 
@@ -586,6 +601,7 @@ class KeyedAsyncCore(AsyncCore[_T], Generic[_K, _T]):
             cancel: A token that can end the wait from any thread.
             priority: A higher number is served first. One above 0 is never passed over, shed
                 or refused for `max_waiters`, and may take a reserved slot.
+            keep_on: Stands in for the pool's `keep_on`, for this loan.
         """
     async def add(self, key: _K, n: int = 1) -> int:
         """Create up to `n` idle objects for `key` now, within the limits, and return how many.

@@ -63,9 +63,9 @@ cdef class PlainAsyncCore(AsyncCore):
         read_terms(&terms, timeout, priority, False)
         return new_borrowing(self, None, &terms, cancel)
 
-    def lease(self, timeout=..., *, cancel=None, priority=0):
+    def lease(self, timeout=..., *, cancel=None, priority=0, keep_on=None):
         """A one-shot lease: `async with pool.lease() as obj` borrows, and gives back at the end."""
-        return new_lease(AsyncLease, self, None, timeout, cancel, priority)
+        return new_lease(AsyncLease, self, None, timeout, cancel, priority, keep_on)
 
     @cython.binding(True)
     async def add(self, n=1):
@@ -102,9 +102,9 @@ cdef class KeyedAsyncCore(AsyncCore):
         read_terms(&terms, timeout, priority, False)
         return new_borrowing(self, key, &terms, cancel)
 
-    def lease(self, key, timeout=..., *, cancel=None, priority=0):
+    def lease(self, key, timeout=..., *, cancel=None, priority=0, keep_on=None):
         """A one-shot lease on an object for `key`, for use in an `async with` statement."""
-        return new_lease(AsyncLease, self, key, timeout, cancel, priority)
+        return new_lease(AsyncLease, self, key, timeout, cancel, priority, keep_on)
 
     @cython.binding(True)
     async def add(self, key, n=1):

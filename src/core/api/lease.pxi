@@ -27,9 +27,9 @@ cdef class Lease(LeaseState):
             try:
                 on_exit(self.obj, error, self.is_current())
             except BaseException as failure:
-                self.end(self.ending_for(type(failure)), MOVES_ON)
+                self.end_block(type(failure), failure, MOVES_ON)
                 raise
-        self.end(self.ending_for(error_type), MOVES_ON)
+        self.end_block(error_type, error, MOVES_ON)
 
     def _on_exit(self, function):
         """Call `function(obj, error, held)` as the block ends, as for a commit.
@@ -74,7 +74,7 @@ cdef class AsyncLease(LeaseState):
         pool = self.pool
         # A task that is being cancelled must not be kept waiting by a slow hook.
         cdef bint interrupted = error_type is not None and not isinstance(error, Exception)
-        rest = self.end(self.ending_for(error_type), MOVES_ON if interrupted else AWAITS)
+        rest = self.end_block(error_type, error, MOVES_ON if interrupted else AWAITS)
         if likely(rest is None) or rest is NO_OBJECT or (interrupted and pool.ledger.started):
             return DONE
         if interrupted:
@@ -105,11 +105,13 @@ cdef class AsyncLease(LeaseState):
 
 
 cdef inline LeaseState new_lease(type kind, PoolState pool, object key, object timeout,
-                                 object cancel, object priority):
+                                 object cancel, object priority, object keep_on):
     global spare_lease
     cdef Terms terms
     cdef LeaseState lease
     read_terms(&terms, timeout, priority, True)
+    if unlikely(keep_on is not None):
+        keep_on = _check_option("keep_on", keep_on)
     if likely(
         spare_lease != NULL and reference_count(spare_lease) == 1
         and type(<object>spare_lease) is kind
@@ -127,5 +129,7 @@ cdef inline LeaseState new_lease(type kind, PoolState pool, object key, object t
         lease.obj = key
     if cancel is not None:
         lease.cancel = cancel
+    if keep_on is not None:
+        lease.keep_on = keep_on
     lease.phase = UNUSED
     return lease

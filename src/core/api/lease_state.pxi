@@ -1,6 +1,7 @@
 # A lease is one loan. Entering and leaving are C all the way, so a signal handler cannot run
 # between the loan's start and the `with` statement's promise to end it.
 
+from hotpool._config.options import check as _check_option
 from hotpool._errors import NotBorrowed
 
 cdef extern from "Python.h":
@@ -45,6 +46,18 @@ cdef inline int check_unused(Phase phase) except -1:
     return 0
 
 
+cdef bint is_harmless(object error_type, object error, object keep_on) except -1:
+    cdef bint by_class = type(keep_on) is tuple
+    if by_class and issubclass(error_type, keep_on):
+        return True
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            if not is_harmless(type(member), member, keep_on):
+                return False
+        return True
+    return not by_class and bool(keep_on(error))
+
+
 @cython.internal
 @cython.no_gc_clear
 @cython.trashcan(True)
@@ -53,6 +66,7 @@ cdef class LeaseState:
     cdef object obj  # the key until the loan begins
     cdef object cancel
     cdef object on_exit
+    cdef object keep_on  # None for the pool's
     cdef Terms terms
     cdef int64_t serial
     cdef Phase phase
@@ -123,8 +137,10 @@ cdef class LeaseState:
     cdef inline void keep_as_spare(self) noexcept:
         global spare_lease
         self.pool = None
-        if unlikely(self.cancel is not None or self.on_exit is not None):
-            self.cancel = self.on_exit = None
+        if unlikely(
+            self.cancel is not None or self.on_exit is not None or self.keep_on is not None
+        ):
+            self.cancel = self.on_exit = self.keep_on = None
         PyObject_GC_UnTrack(<void*>self)  # or a collection under way might finalize it later
         cdef PyObject* previous = spare_lease
         spare_lease = new_reference(self)
@@ -139,14 +155,27 @@ cdef class LeaseState:
             )
         return rest
 
-    cdef inline Ending ending_for(self, object error_type) except? FAIL_BLOCK:
-        if likely(error_type is None) or self.pool is None:
-            return RELEASE
+    cdef inline object end_block(self, object error_type, object error, Caller caller):
+        """Returns as `end` does."""
+        if likely(error_type is None):
+            return self.end(RELEASE, caller)
+        return self.end_failed_block(error_type, error, caller)
+
+    cdef object end_failed_block(self, object error_type, object error, Caller caller):
+        cdef PoolState pool = self.pool
+        cdef Ending ending = FAIL_BLOCK
+        if self.phase != HELD:
+            return NO_OBJECT
         try:
-            keep_on = self.pool.shared["config"].keep_on
-            return RELEASE if issubclass(error_type, keep_on) else FAIL_BLOCK
-        except Exception:
-            return FAIL_BLOCK
+            keep_on = pool.shared["config"].keep_on if self.keep_on is None else self.keep_on
+            if is_harmless(error_type, error, keep_on):
+                ending = RELEASE
+        except BaseException as failure:
+            self.end(FAIL_BLOCK, MOVES_ON)
+            if not isinstance(failure, Exception):
+                raise
+            _reports.hook_failed(pool, "keep_on", failure)
+        return self.end(ending, caller)
 
     @classmethod
     def __class_getitem__(cls, arguments):

@@ -43,9 +43,9 @@ cdef class PlainThreadCore(ThreadCore):
             raise (<Borrow>obj).take_error()
         return obj
 
-    def lease(self, timeout=..., *, cancel=None, priority=0):
+    def lease(self, timeout=..., *, cancel=None, priority=0, keep_on=None):
         """A one-shot Lease: `with pool.lease() as obj` borrows, and gives back at the end."""
-        return new_lease(Lease, self, None, timeout, cancel, priority)
+        return new_lease(Lease, self, None, timeout, cancel, priority, keep_on)
 
     def add(self, n=1):
         """Create up to `n` idle objects now, within the limits, and return how many."""
@@ -77,9 +77,9 @@ cdef class KeyedThreadCore(ThreadCore):
             raise (<Borrow>obj).take_error()
         return obj
 
-    def lease(self, key, timeout=..., *, cancel=None, priority=0):
+    def lease(self, key, timeout=..., *, cancel=None, priority=0, keep_on=None):
         """A one-shot Lease on an object for `key`, for use in a `with` statement."""
-        return new_lease(Lease, self, key, timeout, cancel, priority)
+        return new_lease(Lease, self, key, timeout, cancel, priority, keep_on)
 
     def add(self, key, n=1):
         """Create up to `n` idle objects for `key` now, within the limits, and return how many."""

@@ -6,7 +6,7 @@ To add an option, give `PoolConfig` a field, and `PoolOptions` a line for type c
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Annotated, Any, Self, TypedDict, Unpack, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias, TypedDict, Unpack, get_args
 
 from hotpool._config import rules
 from hotpool._config.kinds import (
@@ -24,6 +24,8 @@ from hotpool._observe.stats import ObjectInfo
 
 if TYPE_CHECKING:
     from datetime import timedelta
+
+KeepOn: TypeAlias = type[BaseException] | Iterable[type[BaseException]] | Callable[[Any], object]
 
 
 class PoolOptions(TypedDict, total=False):
@@ -45,7 +47,7 @@ class PoolOptions(TypedDict, total=False):
     validate_while_idle: bool
     validate_after: "float | timedelta"
     max_validate_attempts: int
-    keep_on: type[BaseException] | Iterable[type[BaseException]]
+    keep_on: KeepOn
     idle_timeout: "float | timedelta | None"
     hard_idle_timeout: "float | timedelta | None"
     max_lifetime: "float | timedelta | None"
@@ -180,9 +182,12 @@ class PoolConfig:
     """How many new objects may fail their checks within one borrow before it raises
     `ValidationFailed`."""
 
-    keep_on: Annotated[tuple[type[BaseException], ...], Option(rules.EXCEPTIONS)] = ()
-    """The exception classes that may leave a lease's `with` block without harm to the object. Any
-    other exception destroys it."""
+    keep_on: Annotated[
+        tuple[type[BaseException], ...] | Callable[[Any], object], Option(rules.EXCEPTIONS)
+    ] = ()
+    """The exceptions that may leave a lease's `with` block without harm to the object: their
+    classes, or a function that says so of an exception. Any other exception destroys it. An
+    exception group is harmless if all its members are."""
 
     idle_timeout: Annotated[
         float | None,

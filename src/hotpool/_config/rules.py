@@ -111,7 +111,9 @@ def _batch(value: object) -> object:
     raise ValueError
 
 
-def _exceptions(value: Any) -> tuple[type[BaseException], ...]:
+def _exceptions(value: Any) -> object:
+    if callable(value) and not isinstance(value, type):
+        return _policy(value)
     classes = (value,) if isinstance(value, type | str) else tuple(value)
     if all(isinstance(item, type) and issubclass(item, BaseException) for item in classes):
         return classes
@@ -137,7 +139,11 @@ PERIOD = _duration("off", zero=False)
 SHARE = _share()
 SHARE_OR_OFF = _share("off")
 BATCH = Rule("batch", _batch, "an integer from 1 to 2**62, a float share > 0 and <= 1", "no limit")
-EXCEPTIONS = Rule("exceptions", _exceptions, "an exception class or an iterable of them")
+EXCEPTIONS = Rule(
+    "exceptions",
+    _exceptions,
+    "an exception class, an iterable of them, or a non-async function of the exception",
+)
 POLICY = Rule(
     "policy", _policy, "a non-async callable (info, idle_count, config)", "the idle rules"
 )
