@@ -1,9 +1,11 @@
 """Database connections"""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, ExitStack, closing
 from functools import partial
+from statistics import median
+from time import perf_counter
 from typing import Any
 
 import pytest
@@ -13,16 +15,18 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.pool import AsyncAdaptedQueuePool, QueuePool
 
 from bench.harness import Bench, Timed
-from hotpool.dbapi import ConnectionPool
+from hotpool.dbapi import AsyncConnectionPool, ConnectionPool
 from hotpool.sqlalchemy import AsyncHotPool, HotPool
 from tests.databases.postgres_server import Server, running_postgres
 from tests.databases.relay import relay_to
 
+asyncpg = pytest.importorskip("asyncpg")
 psycopg = pytest.importorskip("psycopg")
 psycopg_pool = pytest.importorskip("psycopg_pool")
 
 BLOCK = "with pool.connection(): pass"
 QUERY = "with pool.connection() as conn: conn.execute('SELECT 1').fetchone()"
+ASYNC_QUERY = "async with pool.connection() as c: await (await c.execute('SELECT 1')).fetchone()"
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +87,80 @@ def test_dbapi_with_a_query(bench: Bench, server: Server) -> None:
     bench.row(f"{path}, reset_session=False", times[1], "psycopg_pool", times[2], at_most=1)
     for name, counts in (path, trips), ("dbapi, with connection(), PostgreSQL", empty_trips):
         bench.row(name, counts[0], "psycopg_pool", counts[2], unit="round trips", at_most=1)
+
+
+async def latency(request: Callable[[], Awaitable[object]]) -> float:
+    """The median of requests that come one at a time, with the pool at rest in between."""
+    times = []
+    for _ in range(25):
+        start = perf_counter()
+        await request()
+        times.append(perf_counter() - start)
+        await asyncio.sleep(0.0005)
+    return median(times)
+
+
+async def time_under_load(request: Callable[[], Awaitable[object]]) -> float:
+    """The time for each request, with 32 tasks asking at once."""
+
+    async def client() -> None:
+        for _ in range(10):
+            await request()
+
+    start = perf_counter()
+    await asyncio.gather(*(client() for _ in range(32)))
+    return (perf_counter() - start) / 320
+
+
+def test_asyncpg(bench: Bench, url: str, runner: asyncio.Runner) -> None:
+    async def query(acquire: Callable[[], Any]) -> None:
+        async with acquire() as conn:
+            await conn.fetchval("SELECT 1")
+
+    async def open_pools() -> list[Any]:
+        ours = AsyncConnectionPool(partial(asyncpg.connect, url), max_size=8, min_idle=8)
+        theirs = asyncpg.create_pool(url, min_size=8, max_size=8)
+        await stack.enter_async_context(ours)
+        await stack.enter_async_context(theirs)
+        return [partial(query, ours.connection), partial(query, theirs.acquire)]
+
+    def measure(how: Callable[[Any], Any], request: Any) -> float:
+        return runner.run(how(request))
+
+    stack = AsyncExitStack()
+    requests = runner.run(open_pools())
+    times = bench.best(
+        *(partial(measure, how, each) for how in (latency, time_under_load) for each in requests)
+    )
+    runner.run(stack.aclose())
+    path = "async dbapi, one query, asyncpg"
+    bench.row(f"{path}, latency", times[0], "asyncpg's pool", times[1], at_most=0.7)
+    bench.row(f"{path}, 32 tasks on 8", times[2], "asyncpg's pool", times[3], at_most=1)
+
+
+def test_async_psycopg(bench: Bench, server: Server, runner: asyncio.Runner) -> None:
+    async def open_pools(url: str) -> list[Timed]:
+        pools = (
+            AsyncConnectionPool(partial(psycopg.AsyncConnection.connect, url), validate_after=60),
+            psycopg_pool.AsyncConnectionPool(url, min_size=1, max_size=1, open=False),
+        )
+        return [
+            Timed(ASYNC_QUERY, runner=runner, unroll=1, pool=await stack.enter_async_context(pool))
+            for pool in pools
+        ]
+
+    stack = AsyncExitStack()
+    times = bench.best(*runner.run(open_pools(server.url)))
+    trips = []
+    with relay_to(server.port) as relay:
+        url = server.url.replace(f":{server.port}/", f":{relay.port}/")
+        for timed in runner.run(open_pools(url)):
+            timed.run(10)  # until psycopg has prepared the query
+            trips.append(relay.count(partial(timed.run, 10)) / 10)
+        runner.run(stack.aclose())
+    path = "async dbapi, one query and commit, psycopg"
+    bench.row(path, times[0], "psycopg_pool", times[1], at_most=1.15)
+    bench.row(path, trips[0], "psycopg_pool", trips[1], unit="round trips", at_most=1)
 
 
 def test_engine(bench: Bench, url: str) -> None:

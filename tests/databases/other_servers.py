@@ -41,7 +41,7 @@ def _listening(command, folder, port):
 
 @contextmanager
 def running_mariadb():
-    """Its one user is `hotpool`, and its databases are `test` and `other`."""
+    """Its users are `hotpool` and the lesser `guest`, and its databases are `test` and `other`."""
     install = _program("mariadb-install-db", "mariadb-server")
     daemon = _program("mariadbd", "mariadb-server")
     server = SimpleNamespace(port=free_port(), password=secrets.token_hex(16))
@@ -64,6 +64,8 @@ def running_mariadb():
             f"CREATE USER hotpool IDENTIFIED BY '{server.password}';\n"
             "GRANT ALL ON *.* TO hotpool WITH GRANT OPTION;\n"
             "CREATE DATABASE test;\nCREATE DATABASE other;\n"
+            f"CREATE USER guest IDENTIFIED BY '{server.password}' WITH MAX_USER_CONNECTIONS 99;\n"
+            "GRANT ALL ON test.* TO guest;\n"
             "CREATE ROLE clerk WITH ADMIN hotpool;\nGRANT ALL ON *.* TO clerk;\n"
         )
         (folder / "start.sql").chmod(0o644)

@@ -62,6 +62,7 @@ def running_postgres():
         server = Server(psycopg, programs, Path(folder))
         try:
             server.start()
+            server.query(f"CREATE ROLE guest LOGIN PASSWORD '{server.password}'")
             yield server
         finally:
             server.crash()

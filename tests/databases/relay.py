@@ -1,5 +1,6 @@
-"""A relay on loopback that counts round trips."""
+"""A relay on loopback that counts round trips, and can lose connections as a NAT does."""
 
+import itertools
 import select
 import socket
 import socketserver
@@ -10,6 +11,7 @@ from contextlib import contextmanager, suppress
 class _Handler(socketserver.BaseRequestHandler):
     def handle(self):
         client = self.request
+        number = self.server.accepted = next(self.server.numbers)
         with socket.create_connection(self.server.behind) as server, suppress(ConnectionError):
             for end in client, server:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -18,6 +20,8 @@ class _Handler(socketserver.BaseRequestHandler):
                 for source in select.select([client, server], [], [])[0]:
                     if not (data := source.recv(65536)):
                         return
+                    if number <= self.server.lost_up_to:
+                        continue
                     if source is client and last is server:
                         self.server.round_trips += 1
                     last = source
@@ -26,12 +30,18 @@ class _Handler(socketserver.BaseRequestHandler):
 
 class Relay(socketserver.ThreadingTCPServer):
     daemon_threads = True
-    round_trips = 0
+    request_queue_size = 64
+    round_trips = accepted = lost_up_to = 0
 
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.behind = "127.0.0.1", port
         self.port = self.server_address[1]
+        self.numbers = itertools.count(1)
+
+    def lose_connections(self):
+        """From now on, pass nothing on over those that are open."""
+        self.lost_up_to = self.accepted
 
     def count(self, function):
         """How often, during the call, a client spoke after the server had."""

@@ -7,14 +7,15 @@ so another kind of pool or driver needs only its own version of those.
 import importlib
 import sqlite3
 import sys
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
 import pytest
+from blocking import BlockingPool, Loop
 from postgres_server import missing
 from support import until
 
-from hotpool.dbapi import ConnectionPool
+from hotpool.dbapi import AsyncConnectionPool, ConnectionPool
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,12 @@ _MODULES = {
     "mysqlclient": "MySQLdb",
     "connector": "mysql.connector",
     "connector_c": "mysql.connector",
+    "psycopg_async": "psycopg",
 }
+ASYNC = ("aiosqlite", "psycopg_async", "asyncpg", "aiomysql", "asyncmy")
 TARGETS = [
     Target("sqlite3", "sqlite"),
+    Target("aiosqlite", "sqlite"),
     Target("duckdb", "duckdb"),
     Target("unknown", "postgres"),
     *(
@@ -44,16 +48,23 @@ TARGETS = [
         for driver in ("psycopg", "psycopg2", "pg8000")
     ),
     *(Target(driver, "mysql") for driver in ("pymysql", "mysqlclient", "connector")),
+    *(
+        Target(driver, "postgres", mode)
+        for mode in (None, "transaction")
+        for driver in ("psycopg_async", "asyncpg")
+    ),
+    *(Target(driver, "mysql") for driver in ("aiomysql", "asyncmy")),
 ]
 if "_mysql_connector" in sys.modules:  # see test_mysql_connectors_c_extension
     TARGETS.append(Target("connector_c", "mysql"))
 
 
 def on(*names, but=(), direct=False):
-    """Run a test on these drivers or families, or on all. `direct` leaves out PgBouncer."""
+    """Run a test on these drivers, families or kinds, or on all. `direct` leaves out PgBouncer."""
 
     def is_chosen(target):
         words = {target.driver, target.family, target.pgbouncer}
+        words.add("async" if target.driver in ASYNC else "blocking")
         wanted = not names or words.intersection(names)
         return wanted and not words.intersection(but) and not (direct and target.pgbouncer)
 
@@ -85,7 +96,15 @@ class Database:
             self.module = importlib.import_module(_MODULES.get(self.driver, self.driver))
         except ImportError:
             missing(f"needs the {self.driver} driver")
-        self.errors = (self.module.Error,)
+        if self.driver == "asyncpg":
+            self.errors = (self.module.PostgresError, self.module.InterfaceError, ConnectionError)
+            self.DatabaseError = self.module.PostgresError
+        else:
+            errors = self.module.errors if self.driver == "asyncmy" else self.module
+            self.errors, self.DatabaseError = (errors.Error,), errors.DatabaseError
+        if self.driver == "aiosqlite":
+            self.errors += (ValueError,)  # for a closed connection
+        self.loop = self._exit.enter_context(closing(Loop())) if self.driver in ASYNC else None
         if self.driver == "connector_c":  # whose `commit` does not translate this one
             self.errors += (sys.modules["_mysql_connector"].MySQLInterfaceError,)
         if self.family == "postgres":
@@ -102,9 +121,17 @@ class Database:
 
     def pool(self, connect=None, **options):
         options = {"max_size": 1, "timeout": 10, "validate_after": 60, **options}
-        return self._exit.enter_context(ConnectionPool(connect or self.connect, **options))
+        if self.loop is None:
+            return self._exit.enter_context(ConnectionPool(connect or self.connect, **options))
+        if "reset" in options:
+            options["reset"] = self.loop.hook(options["reset"])
+        pool = AsyncConnectionPool(self.loop.hook(connect or self.connect), **options)
+        return self._exit.enter_context(closing(BlockingPool(self.loop, pool)))
 
     def connect(self, autocommit=False, **options):
+        if self.loop is not None:
+            conn = self.loop.call(self.connect_async, autocommit, **options)
+            return self.loop.face(conn, autocommit)
         if self.family == "sqlite":
             level = None if autocommit else ""
             return sqlite3.connect(
@@ -112,13 +139,7 @@ class Database:
             )
         if self.family == "duckdb":
             return self.module.connect(self._path)
-        options = {
-            "host": "127.0.0.1",
-            "port": self.server.port,
-            "user": "hotpool",
-            "password": self.server.password,
-            **options,
-        }
+        options = self._address() | options
         if self.family == "mysql":
             if self.driver.startswith("connector"):
                 options["use_pure"] = self.driver == "connector"
@@ -131,6 +152,29 @@ class Database:
         conn = self.module.connect(**options)
         conn.autocommit = autocommit
         return Unknown(conn) if self.driver == "unknown" else conn
+
+    def connect_async(self, autocommit=False, **options):
+        """Whatever the driver's own `connect` returns."""
+        if self.family == "sqlite":
+            level = None if autocommit else ""
+            return self.module.connect(self._path, isolation_level=level, **options)
+        options = self._address() | options
+        if self.family == "mysql":
+            name = "db" if self.driver == "aiomysql" else "database"
+            options[name] = options.pop("database", "test")
+            return self.module.connect(autocommit=autocommit, **options)
+        database = self._pgbouncer or "postgres"
+        if self.driver == "asyncpg":
+            size = 0 if self._pgbouncer else 100
+            return self.module.connect(database=database, statement_cache_size=size, **options)
+        threshold = None if self._pgbouncer else 5
+        return self.module.AsyncConnection.connect(
+            dbname=database, autocommit=autocommit, prepare_threshold=threshold, **options
+        )
+
+    def _address(self):
+        port, password = self.server.port, self.server.password
+        return {"host": "127.0.0.1", "port": port, "user": "hotpool", "password": password}
 
     def connect_and_run(self, *statements, **options):
         """A `connect` that sets its connection up with SQL."""
@@ -147,6 +191,8 @@ class Database:
         """The statement's rows."""
         if self.family == "duckdb":
             return conn.execute(sql).fetchall()
+        if self.driver == "asyncpg":
+            return conn.run(sql)
         cursor = conn.cursor()
         cursor.execute(sql)
         rows = [tuple(row) for row in cursor.fetchall()] if cursor.description else []
@@ -165,7 +211,7 @@ class Database:
     def set_autocommit(self, conn, value):
         if self.family == "sqlite":
             conn.isolation_level = None if value else ""
-        elif self.driver in ("pymysql", "mysqlclient"):
+        elif self.driver in ("pymysql", "mysqlclient", "aiomysql", "asyncmy"):
             conn.autocommit(value)
         else:
             conn.autocommit = value
@@ -185,17 +231,57 @@ class Database:
         function = "pg_backend_pid" if self.family == "postgres" else "CONNECTION_ID"
         return self.value(conn, f"SELECT {function}()")
 
-    def kill(self, back_end):
+    def kill(self, *back_ends):
+        listed = ", ".join(map(str, back_ends))
         if self.family == "postgres":
-            self.admin(f"SELECT pg_terminate_backend({back_end})")
-            alive = f"SELECT 1 FROM pg_stat_activity WHERE pid = {back_end}"
+            found = f"pg_stat_activity WHERE pid IN ({listed})"
+            alive = f"SELECT pg_terminate_backend(pid) FROM {found}"
         else:
-            self.admin(f"KILL {back_end}")
-            alive = f"SELECT 1 FROM information_schema.processlist WHERE id = {back_end}"
+            for back_end in back_ends:
+                self.admin(f"KILL {back_end}")
+            alive = f"SELECT 1 FROM information_schema.processlist WHERE id IN ({listed})"
         until(lambda: not self.admin(alive))
 
+    @contextmanager
+    def demoted(self):
+        """The server refuses the writes of `guest`, and keeps its connections."""
+
+        def set_read_only(value):
+            if self.family == "mysql":
+                self.admin(f"SET GLOBAL read_only = {value}")
+                return
+            self.admin(f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+            self.admin("SELECT pg_reload_conf()")
+            until(lambda: self.admin("SHOW transaction_read_only") == [value])
+
+        set_read_only("on")
+        try:
+            yield
+        finally:
+            set_read_only("off")
+
+    @contextmanager
+    def room_for_one(self):
+        """The server accepts just one connection from `guest`."""
+        with ExitStack() as stack:
+            if self.family == "postgres":
+                sql = "SELECT 1 FROM pg_stat_activity WHERE usename = 'guest'"
+                until(lambda: not self.admin(sql))
+                self.admin("ALTER ROLE guest CONNECTION LIMIT 1")
+                stack.callback(self.admin, "ALTER ROLE guest CONNECTION LIMIT -1")
+            else:  # MariaDB forgets an account's own limit at a reset
+                sql = "SELECT id FROM information_schema.processlist WHERE id < CONNECTION_ID()"
+                for stray in self.admin(sql):
+                    with suppress(*self.errors):
+                        self.admin(f"KILL {stray}")
+                conn, *_ = [stack.enter_context(closing(self.connect())) for _ in range(9)]
+                until(lambda: self.run(conn, "SHOW STATUS LIKE 'Threads_connected'")[0][1] == "9")
+                self.run(conn, "SET GLOBAL max_connections = 10")
+                stack.callback(self.run, conn, "SET GLOBAL max_connections = DEFAULT")
+            yield
+
     def fails(self, conn, sql):
-        with suppress(self.module.Error):
+        with suppress(*self.errors):
             self.run(conn, sql)
             return False
         return True

@@ -34,7 +34,7 @@ def test_one_connection_commits_rolls_back_and_is_pinged(db, reset_session):
     with pytest.raises(Boom), pool.connection() as conn:
         db.insert(conn, 2)
         raise Boom
-    with pytest.raises(db.module.DatabaseError), pool.connection() as conn:
+    with pytest.raises(db.DatabaseError), pool.connection() as conn:
         db.insert(conn, 1)
     conn = pool.borrow()
     db.insert(conn, 3)
@@ -43,7 +43,7 @@ def test_one_connection_commits_rolls_back_and_is_pinged(db, reset_session):
     with pool.connection() as conn:
         db.insert(conn, 4)
         conn.commit()
-    with pool.connect() as conn:
+    with (pool.connection if db.loop else pool.connect)() as conn:
         db.insert(conn, 5)
     with pool.connection():
         pass
@@ -68,7 +68,7 @@ def test_a_transaction_begun_in_autocommit_ends_with_its_block(db, reset_session
     assert pool.stats().created == 1
 
 
-@on(but=["unknown", "duckdb"])
+@on(but=["unknown", "duckdb", "asyncpg"])
 @either_way
 @pytest.mark.parametrize("autocommit", [False, True])
 def test_a_borrowers_autocommit_ends_with_its_loan(db, reset_session, autocommit):
@@ -104,12 +104,12 @@ def test_work_done_on_an_idle_connection_is_never_committed(db, reset_session):
     assert db.items() == [1, 3]
 
 
-@on(but=["duckdb"])
+@on(but=["duckdb", "asyncpg"])
 def test_a_cursor_kept_after_its_block_commits_nothing(db):
     pool = db.pool()
     with pool.connection() as conn:
         cursor = conn.cursor()
-    with suppress(db.module.Error):  # sqlite3's is closed
+    with suppress(*db.errors):  # sqlite3's is closed
         cursor.execute("INSERT INTO items VALUES (1)")
     with pool.connection() as conn:
         db.insert(conn, 2)
@@ -162,7 +162,7 @@ def test_the_drivers_own_with_commits_and_keeps_the_connection(db):
 @on("postgres", "duckdb")
 def test_a_block_that_caught_a_failure_of_its_transaction_raises(db):
     pool = db.pool()
-    with pytest.raises(db.module.Error), pool.connection() as conn:
+    with pytest.raises(db.errors), pool.connection() as conn:
         db.insert(conn, 1)
         assert db.fails(conn, "INSERT INTO items VALUES (1)")
     assert (db.items(), serves(db, pool, 7)) == ([], True)
@@ -201,7 +201,7 @@ def test_a_back_end_that_dies_in_a_block_fails_it(db):
     assert (db.items(), serves(db, pool, 7)) == ([], True)
 
 
-@on_servers
+@on("postgres", "mysql", but=["async"], direct=True)
 @either_way
 @pytest.mark.parametrize("autocommit", [False, True])
 @pytest.mark.skipif(sys.platform == "win32", reason="needs setitimer")
@@ -276,10 +276,10 @@ def end_by_error(db, pool, sql):
 
 
 def end_by_close(db, pool, sql):
-    conn = pool.connect()
+    conn = pool.borrow() if db.loop else pool.connect()
     db.run(conn, sql)
     conn.commit()
-    conn.close()
+    pool.release(conn) if db.loop else conn.close()
 
 
 @on(but=["unknown", "transaction"])
@@ -321,7 +321,7 @@ def test_without_a_reset_setup_runs_once_and_the_session_is_left_alone(db):
 
 @on(direct=True)
 def test_bad_setup_fails_the_first_borrow_with_the_drivers_error(db):
-    with pytest.raises(db.module.Error, match=r"(?i)syntax"):
+    with pytest.raises(db.errors, match=r"(?i)syntax"):
         db.pool(setup="NONSENSE ALL ROUND").borrow()
 
 
@@ -365,7 +365,7 @@ class Traced:
         setattr(self.wrapped, name, value)
 
 
-@on(but=["unknown", "duckdb"], direct=True)
+@on(but=["unknown", "duckdb", "async"], direct=True)
 def test_a_wrapped_connection_is_reset_as_its_driver_is(db):
     read, write = SETTING[db.family]
     connect = db.connect_and_run(write.format(2))
@@ -375,7 +375,7 @@ def test_a_wrapped_connection_is_reset_as_its_driver_is(db):
         assert (db.value(conn, read), pool.stats().created) == (2, 1)
 
 
-@on(direct=True)
+@on("blocking", direct=True)
 @pytest.mark.filterwarnings("ignore:unclosed database")
 def test_a_dropped_lease_leaves_no_lock(db):
     pool = db.pool()
@@ -406,6 +406,10 @@ ROUND_TRIPS = {
     "mysqlclient": (4, 1, 4, 1),
     "connector": (4, 1, 4, 1),
     "connector_c": (4, 1, 4, 1),
+    "psycopg_async": (1, 1, 0, 1),
+    "asyncpg": (2, 2, 0, 1),  # here with a transaction left open
+    "aiomysql": (4, 1, 0, 1),
+    "asyncmy": (4, 1, 0, 1),
 }
 
 

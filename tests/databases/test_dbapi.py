@@ -317,7 +317,7 @@ def test_a_thread_bound_sqlite_connection_is_refused(sqlite, background):
 
 def test_one_connection_given_twice_is_refused_untouched(sqlite):
     conn = sqlite.connect()
-    with ConnectionPool(lambda: conn) as pool, pool.connection():
+    with ConnectionPool(lambda: conn, create_grace=0) as pool, pool.connection():
         conn.execute("INSERT INTO items VALUES (1)")
         with pytest.raises(PoolError, match="new object each time"):
             pool.connect()
@@ -332,11 +332,20 @@ def test_defaults_lie_under_the_config_which_lies_under_the_options(sqlite):
             config.create_in_background,
             config.max_lifetime,
             config.keep_on,
+            config.create_grace,
+            config.check_timeout,
         )
 
-    assert read() == (0.5, True, 1800, (Exception,))
+    assert read() == (0.5, True, 1800, (Exception,), 5, 5)
     config = PoolConfig(max_lifetime=None, validate_after=3)
-    assert read(config=config, validate_after=4) == (4, True, None, (Exception,))
+    assert read(config=config, validate_after=4, ping_timeout=2) == (
+        4,
+        True,
+        None,
+        (Exception,),
+        5,
+        2,
+    )
 
 
 @pytest.mark.parametrize("method", ["connection", "connect"])
@@ -348,6 +357,13 @@ def test_timeout_and_cancel_reach_the_pool(pool, method):
             pass
         with pytest.raises(hotpool.BorrowCancelled), getattr(pool, method)(cancel=token):
             pass
+
+
+@pytest.mark.parametrize("method", ["connection", "connect"])
+def test_a_priority_reaches_the_pool(pool, method):
+    pool.configure(max_size=2, reserved=1)
+    with pool.connection(), getattr(pool, method)(0, priority=1):
+        assert pool.num_active == 2
 
 
 async def coroutine_function(*arguments):

@@ -4,10 +4,10 @@ from functools import partial
 
 import psutil
 import pytest
-from support import Boom, run_python, until
+from support import Boom, run_python
 
 from hotpool import PoolTimeout
-from hotpool.dbapi import ConnectionPool
+from hotpool.dbapi import ConnectionPool, PooledConnection
 
 pytestmark = pytest.mark.once
 
@@ -123,19 +123,25 @@ def test_the_ping_keeps_a_live_connection_and_replaces_a_dead_one(pool, postgres
         assert (run(second, "SELECT 2"), bool(first.closed)) == (2, True)
 
 
-def test_a_frozen_server_fails_the_ping_and_then_the_connect_on_time(pool, postgres):
+def test_a_frozen_server_times_borrowers_out_and_costs_no_connection(pool, postgres):
     with pool.connection() as conn:
         pass
     pool._advance_clock(1)
     with postgres.frozen():
-        with pytest.raises(PoolTimeout) as caught:
-            pool.connect(timeout=0.1)
-        assert "did not answer a ping within 0." in str(caught.value.__cause__)
-        until(lambda: conn.closed)
-        with pytest.raises(PoolTimeout, match="1 being created"):
-            pool.connect(timeout=0.1)
-    with pool.connection() as conn:
-        assert run(conn, "SELECT 2") == 2
+        for _ in range(2):
+            with pytest.raises(PoolTimeout):
+                pool.connect(timeout=0.05)
+    with pool.connection() as again:
+        assert (again, run(again, "SELECT 2")) == (conn, 2)
+
+
+def test_a_ping_that_timed_out_is_the_cause_of_the_borrowers_time_out(pool, postgres):
+    pool.add()
+    pool.configure(check_timeout=0.05)
+    pool._advance_clock(1)
+    with postgres.frozen(), pytest.raises(PoolTimeout, match="1 being created") as caught:
+        pool.connect(timeout=0.5)
+    assert "did not answer within 0.05" in str(caught.value.__cause__)
 
 
 def test_a_stopped_server_gives_the_drivers_error(pool, postgres, driver):
@@ -150,6 +156,13 @@ def test_a_proxy_closes_its_server_side_cursors(pool, postgres):
         cursor.execute("SELECT generate_series(1, 3)")
     with pool.connection() as conn:
         assert (cursor.closed, run(conn, "SELECT count(*) FROM pg_cursors")) == (True, 0)
+
+
+@pytest.mark.parametrize("driver", ["psycopg"], indirect=True)
+def test_psycopg_takes_the_proxy_for_its_own_connection(pool, driver):
+    with pool.connect() as conn:
+        assert driver.types.TypeInfo.fetch(conn, "int4").oid == 23
+    assert isinstance(conn, PooledConnection)
 
 
 def test_a_forked_child_leaves_the_parents_connections_alone(postgres, driver):

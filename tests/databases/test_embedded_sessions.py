@@ -20,7 +20,7 @@ def read(db, pool, sql):
         return db.run(conn, sql)
 
 
-@on_sqlite
+@on("sqlite")
 @pytest.mark.parametrize("journal", ["wal", "delete"])
 @pytest.mark.parametrize("reset_session", [True, False])
 @pytest.mark.parametrize("cursors_are_listed", [True, False])
@@ -51,7 +51,7 @@ def test_an_open_blob_keeps_no_lock(db):
         blob.read()
 
 
-@on_sqlite
+@on("sqlite")
 @pytest.mark.parametrize(
     ("change", "query", "created"),
     [
@@ -203,7 +203,7 @@ def test_duckdbs_unread_rows_stay_with_their_borrower(db, reset_session):
     with pool.connection() as conn:
         try:
             found = conn.fetchall()
-        except db.module.Error:
+        except db.errors:
             found = []
         assert ("secret",) not in found
 

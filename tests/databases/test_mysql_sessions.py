@@ -78,8 +78,8 @@ def test_text_survives_a_reset_and_a_change_of_character_set(db):
     sql = "SELECT 'é🍵', CHAR_LENGTH('é🍵')"
     assert read(db, pool, sql) == ("é🍵", 2)
     with pool.connection() as conn:
-        is_connector = db.driver.startswith("connector")
-        (conn.set_charset_collation if is_connector else conn.set_character_set)("latin1")
+        names = "set_charset_collation", "set_character_set", "set_charset"
+        next(getattr(conn, name) for name in names if hasattr(conn, name))("latin1")
     assert read(db, pool, sql) == ("é🍵", 2)
 
 
@@ -159,7 +159,7 @@ def test_a_block_that_caught_a_deadlock_raises_unless_it_starts_again(db, autoco
                     "WHERE info LIKE 'SELECT n FROM items WHERE n = 1 %'"
                 )
             )
-            with pytest.raises(db.module.Error, match="Deadlock"):
+            with pytest.raises(db.errors, match="Deadlock"):
                 lock(conn, 2)
             waiting.result()
             rival.rollback()

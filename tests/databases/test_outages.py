@@ -100,6 +100,30 @@ def through_sqlalchemy(url):
     return engine.pool.core, transaction, errors.OperationalError, errors.TimeoutError
 
 
+def test_a_restart_fails_only_the_loans_that_were_out(postgres):
+    attempts = []
+
+    def connect():
+        attempts.append(None)
+        return psycopg.connect(postgres.url)
+
+    pool = ConnectionPool(connect, max_size=CONNECTIONS, timeout=10)
+
+    @contextmanager
+    def transaction():
+        with pool.connection() as conn:
+            yield conn.execute
+
+    with pool, Load(transaction, psycopg.OperationalError).running() as load:
+        load.wait_until_healthy()
+        with postgres.stopped():
+            until(lambda: len(attempts) >= 2 * CONNECTIONS + 2)
+        load.writers_served.clear()
+        until(lambda: len(load.writers_served) == WRITERS)
+    assert 0 < len(load.errors) <= CONNECTIONS
+    assert len(attempts) < 10 * CONNECTIONS
+
+
 @pytest.mark.parametrize("through", [through_dbapi, through_sqlalchemy])
 def test_the_pool_heals_and_no_write_is_lost_or_torn(postgres, through):
     pool, transaction, lost, timeout = through(postgres.url)
@@ -111,7 +135,7 @@ def test_the_pool_heals_and_no_write_is_lost_or_torn(postgres, through):
         load.wait_until_healthy()
 
         with postgres.stopped():
-            load.wait_for_error(lambda error: "refused" in str(error))
+            load.wait_for_error(lambda error: "refused" in f"{error} {error.__cause__}")
         load.wait_until_healthy()
 
         with postgres.frozen():

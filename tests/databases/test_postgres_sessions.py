@@ -71,11 +71,11 @@ def test_what_a_rollback_does_not_undo_is_reset(db):
     db.admin("DROP SEQUENCE IF EXISTS numbers; CREATE SEQUENCE numbers")
     pool = db.pool()
     first = read(db, pool, STATE)
-    with pytest.raises(db.module.DatabaseError, match="zero"), pool.connection() as conn:
+    with pytest.raises(db.DatabaseError, match="zero"), pool.connection() as conn:
         for sql in *CHANGES[:-2], "SELECT nextval('public.numbers')", "SELECT 1 / 0":
             db.run(conn, sql)
     assert read(db, pool, STATE) == first
-    with pytest.raises(db.module.DatabaseError, match="not yet defined"):
+    with pytest.raises(db.DatabaseError, match="not yet defined"):
         read(db, pool, "SELECT lastval()")
     assert pool.stats().created == 1
 
@@ -117,7 +117,7 @@ def test_what_cannot_be_restored_is_refused_and_works_as_setup(db, sql):
     assert (any(read(db, pool, STATE)[6:]), pool.stats().created) == (True, 1)
 
 
-@directly
+@on("postgres", but=["unknown", "asyncpg"], direct=True)
 @pytest.mark.parametrize("sql", ["DISCARD ALL", "RESET ALL"])
 def test_a_reset_of_the_users_keeps_the_connection_and_its_starting_state(db, sql):
     pool = db.pool(
@@ -146,7 +146,7 @@ def test_a_failed_reset_is_not_a_failed_commit(db, caplog):
 def test_a_failed_commit_is_not_a_failed_reset(db):
     db.admin("ALTER TABLE items ADD m integer UNIQUE DEFERRABLE INITIALLY DEFERRED")
     pool = db.pool()
-    with pytest.raises(db.module.DatabaseError, match="duplicate"), pool.connection() as conn:
+    with pytest.raises(db.DatabaseError, match="duplicate"), pool.connection() as conn:
         db.run(conn, "SELECT pg_advisory_xact_lock(1); INSERT INTO items VALUES (1, 0), (2, 0)")
     assert (db.items(), pool.num_idle) == ([], 1)
 
@@ -158,7 +158,7 @@ def test_a_commit_that_never_ran_is_not_a_failed_reset(db):
         with pool.connection() as conn:
             db.insert(conn, 1)
             db.run(conn, "SET standard_conforming_strings = off")
-    except db.module.DatabaseError:
+    except db.DatabaseError:
         assert db.items() == []
     else:
         assert db.items() == [1]
@@ -167,15 +167,15 @@ def test_a_commit_that_never_ran_is_not_a_failed_reset(db):
 @directly
 def test_a_server_that_refuses_part_of_the_reset_gets_the_rest(db):
     function = "EXECUTE ON FUNCTION pg_advisory_unlock_all()"
-    db.admin(f"CREATE USER guest PASSWORD 'guest'; REVOKE {function} FROM PUBLIC")
+    db.admin(f"REVOKE {function} FROM PUBLIC")
     try:
-        pool = db.pool(partial(db.connect, user="guest", password="guest"))
+        pool = db.pool(partial(db.connect, user="guest"))
         first = read(db, pool, STATE)
         read(db, pool, "SELECT set_config('app.tenant', 'alice', false)")
         assert (read(db, pool, STATE), pool.stats().created) == (first, 1)
         pool.close()
     finally:
-        db.admin(f"DROP USER guest; GRANT {function} TO PUBLIC")
+        db.admin(f"GRANT {function} TO PUBLIC")
 
 
 @on("psycopg2", direct=True)
@@ -197,7 +197,7 @@ def test_a_read_only_pool_stays_so_after_autocommit_is_toggled(db, autocommit, t
     assert pool.stats().created == 1
 
 
-@directly
+@on("postgres", but=["unknown", "async"], direct=True)
 def test_notices_and_notifications_stay_with_their_borrower(db):
     pool = db.pool()
     with pool.connection() as conn:
@@ -215,7 +215,7 @@ def test_notices_and_notifications_stay_with_their_borrower(db):
     assert (found, pool.stats().created) == ([], 1)
 
 
-@directly
+@on("postgres", but=["unknown", "asyncpg"], direct=True)
 def test_type_converters_stay_with_their_borrower(db):
     def convert(conn, word):
         if db.driver == "pg8000":

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from hotpool._config.options import check
+from hotpool._config.options import PoolConfig, check
 from hotpool._config.rules import is_async
 from hotpool.dbapi._sessions.base import Recipe
 
-__all__ = ["is_async", "read_ping_timeout", "read_recipe"]
+__all__ = ["is_async", "read_recipe", "with_defaults"]
+
+_DEFAULTS = {"validate_after": 0.5, "create_grace": 5.0, "max_lifetime": 1800.0}
+
+
+def with_defaults(
+    options: Mapping[str, object], config: object, ping_timeout: object, **defaults: object
+) -> dict[str, object]:
+    """The options, and each of a connection pool's defaults that the config leaves open."""
+    defaults |= _DEFAULTS | {"check_timeout": _read_ping_timeout(ping_timeout)}
+    given = vars(config) if isinstance(config, PoolConfig) else {}
+    return {name: value for name, value in defaults.items() if name not in given} | dict(options)
 
 
 def read_recipe(
@@ -48,7 +59,7 @@ def _read_setup(setup: object) -> tuple[str, ...]:
     return tuple(part for part in parts if part.strip())
 
 
-def read_ping_timeout(value: object) -> float | None:
+def _read_ping_timeout(value: object) -> float | None:
     try:
         seconds: Any = check("timeout", value)
         if seconds != 0:

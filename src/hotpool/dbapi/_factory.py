@@ -2,98 +2,70 @@
 
 from __future__ import annotations
 
-import os
+import inspect
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from operator import methodcaller
+from functools import partial
 from typing import Any, TypeVar
 
-from hotpool import Factory, LeaseExpired, NotBorrowed, Pool, time_left
-from hotpool._maintenance.reclaimed import ReclaimedObjects
 from hotpool.dbapi._arguments import is_async
+from hotpool.dbapi._connections import BaseConnections
+from hotpool.dbapi._deadlines import DriverSocket, ThreadedCheck
 from hotpool.dbapi._drivers import session_for
-from hotpool.dbapi._ping import Ping
-from hotpool.dbapi._sessions.base import Recipe, Session, UnfitConnection
+from hotpool.dbapi._sessions.base import Recipe, Session, Unsuitable, run
+from hotpool.pool_core import BlockingCall
 
 C = TypeVar("C")
-T = TypeVar("T")
+
+_USE_THE_ASYNC_POOL = "ConnectionPool is for blocking drivers; use AsyncConnectionPool"
 
 
-_start = methodcaller("send", None)
-
-
-def run(rule: Callable[[C], Coroutine[Any, Any, T]], conn: C) -> T:
-    """Run a session's rule, none of whose steps suspends."""
-    try:
-        # All in C, so that no interrupt falls between making the coroutine and starting it.
-        next(map(_start, map(rule, [conn])))
-    except StopIteration as end:
-        return end.value  # type: ignore[no-any-return]
-    raise AssertionError("a blocking driver's step suspended")
-
-
-class Connections(Factory[C]):
+class Connections(BaseConnections[C]):
     """Opens, checks, commits, cleans and closes the connections of one pool."""
 
-    pool: Callable[[], Pool[C] | None]  # a weak reference, so that a dropped pool closes at once
-
-    def __init__(self, recipe: Recipe, ping_timeout: float | None) -> None:
+    def __init__(self, recipe: Recipe) -> None:
         for name in "connect", "ping", "reset":
             if callable(function := getattr(recipe, name)) and is_async(function):
-                raise TypeError(f"{name} is async, but PEP 249 is not; use hotpool.AsyncPool")
-        self._recipe = recipe
-        self._ping_timeout = ping_timeout
-        # By id, since a sqlite3 connection takes neither attributes nor weak references.
-        self._sessions: dict[int, Session] = {}
-        self._pings: dict[int, Ping] = {}
-        self._closed_with_work = ReclaimedObjects()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._recipe, self._ping_timeout)
+                raise TypeError(f"{name} is async, but {_USE_THE_ASYNC_POOL}")
+        super().__init__(recipe)
+        self._sockets: dict[int, DriverSocket] = {}
+        self._checks: dict[int, ThreadedCheck] = {}
 
     def create(self) -> C:
         conn: Any = self._recipe.connect()
+        if inspect.isawaitable(conn) or is_async(getattr(conn, "commit", None)):
+            if isinstance(conn, Coroutine):
+                conn.close()  # or Python would warn that it was never awaited
+            raise TypeError(f"connect is async, but {_USE_THE_ASYNC_POOL}")
         if not all(hasattr(conn, name) for name in ("cursor", "commit", "close")):
             raise TypeError(
                 f"connect must return a PEP 249 connection; got a {type(conn).__name__}"
             )
-        if is_async(conn.commit):
-            raise TypeError("connect returned an async connection; use hotpool.AsyncPool")
         if not self._is_pooled(conn):  # that one may be in use, and the pool will refuse it
             try:
                 session = session_for(conn, self._recipe)
                 run(session.open, conn)
-                self._sessions[id(conn)] = session
+                if (found := DriverSocket.find(partial(session.descriptor, conn))) is not None:
+                    self._sockets[id(conn)] = found
+                self._add(conn, session)
             except BaseException:
                 with suppress(Exception):
                     conn.close()
                 raise
         return conn  # type: ignore[no-any-return]
 
-    def _is_pooled(self, conn: C) -> bool:
-        pool = self.pool()
-        with suppress(NotBorrowed):
-            return pool is not None and pool.info(conn) is not None
-        return False
-
     def activate(self, conn: C, /) -> None:
-        """See that no work of a cursor which outlived its loan becomes the new borrower's."""
         session = self._sessions[id(conn)]
         if not session.SEES_IDLE_USE:
-            self._in_time(conn, session, session.rollback)
-        elif not session.is_clean or session.read_signs(conn) != session.clean_signs:
-            raise UnfitConnection(
-                "the connection was used while it was idle, perhaps through a cursor that was "
-                "kept after its block; what that left uncommitted is rolled back"
-            )
-        if not session.SEES_USE:
-            session.is_clean = session.is_committed = False
+            self._check(conn, session, session.rollback)
+        self._begin_loan(conn, session)
 
-    def validate(self, conn: C, /) -> bool:
+    def validate(self, conn: C, /) -> object:
         session = self._sessions[id(conn)]
-        return self._in_time(conn, session, session.ping)
+        check = partial(self._check, conn, session, session.ping)
+        return BlockingCall(check) if session.CAN_HANG else check()
 
-    def _in_time(
+    def _check(
         self, conn: Any, session: Session, rule: Callable[[C], Coroutine[Any, Any, bool | None]]
     ) -> bool:
         """False if the rule says so. Raises TimeoutError if the server takes too long."""
@@ -101,33 +73,31 @@ class Connections(Factory[C]):
         def check() -> bool:
             return run(rule, conn) is not False
 
-        limits = [limit for limit in (time_left(), self._ping_timeout) if limit is not None]
-        if not (limits and session.CAN_HANG):
-            return check()
-        ping = self._pings[id(conn)] = Ping(check, conn.close, session.duplicate_socket(conn))
-        passed = ping.run(min(limits))
-        del self._pings[id(conn)]  # after an error it stays, for `destroy`
+        seconds = self.time_limit()
+        if seconds is None or not session.CAN_HANG or id(conn) in self._sockets:
+            return self.call_in_time(conn, check)  # type: ignore[no-any-return]
+        threaded = self._checks[id(conn)] = ThreadedCheck(check, conn.close)
+        passed = threaded.run(seconds)
+        del self._checks[id(conn)]  # after an error it stays, for `destroy`
         return passed
+
+    def call_in_time(self, conn: C, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call on this thread, within the time limit if the driver shows its socket."""
+        driver_socket = self._sockets.get(id(conn))
+        if driver_socket is None or (seconds := self.time_limit()) is None:
+            return function(*arguments)
+        return driver_socket.call(seconds, function, *arguments)
 
     def end_block(self, conn: C, error: BaseException | None, held: bool, /) -> None:
         if not held:
-            if error is None and self._lost_work(conn):
-                raise LeaseExpired(
-                    "this block's work was not committed: before it ended, its connection was "
-                    "invalidated, or taken back as abandoned"
-                )
+            if error is None:
+                self.check_no_work_was_lost(conn)
             return
         session = self._sessions[id(conn)]
         if error is not None:
-            session.block_failed = True
-        elif not session.is_clean or session.read_signs(conn) != session.clean_signs:
+            session.saw_failed_block(conn, error)
+        elif not session.is_untouched(conn):
             run(session.finish_block, conn)
-
-    def _lost_work(self, conn: C) -> bool:
-        session = self._sessions.get(id(conn))
-        if session is None:  # closed or detached
-            return self._closed_with_work.holds(conn)
-        return session.pid == os.getpid()  # another thread is about to close it, or this is a fork
 
     def is_busy(self, conn: C) -> bool:
         session = self._sessions.get(id(conn))
@@ -135,32 +105,25 @@ class Connections(Factory[C]):
 
     def passivate(self, conn: C, /) -> None:
         session = self._sessions[id(conn)]
-        if (
-            session.is_clean
-            and session.SEES_USE
-            and session.read(conn) == session.clean_state
-            and self._recipe.reset is None
-        ):
+        if session.is_ready(conn):
             session.block_failed = False
-        else:
-            run(session.clean, conn)
+            return
+        try:
+            self.call_in_time(conn, run, session.clean, conn)
+        except Unsuitable as problem:
+            self._replace_others(problem)
+            raise
 
     def destroy(self, conn: Any, /) -> None:
-        session = self._sessions.get(id(conn))
-        if session is None:  # its lease was dropped
+        session = self._remove(conn)
+        self._sockets.pop(id(conn), None)
+        if (check := self._checks.pop(id(conn), None)) is not None:
+            check.close()
+        elif session is None:
             conn.close()
-            return
-        may_have_work = True
-        with suppress(Exception):  # closed already
-            may_have_work = session.may_have_work(conn)
-        if may_have_work:  # before the session goes, so that `_lost_work` always finds one
-            self._closed_with_work.add(conn)
-        del self._sessions[id(conn)]
-        if (ping := self._pings.pop(id(conn), None)) is not None:
-            ping.close()
         else:
             run(session.close, conn)
 
     def forget(self, conn: C, /) -> None:
-        if (session := self._sessions.pop(id(conn), None)) is not None:
-            session.unwatch(conn)
+        self._sockets.pop(id(conn), None)
+        super().forget(conn)

@@ -9,18 +9,11 @@ from typing import Any, NoReturn, TypeVar, Unpack
 
 from hotpool import CancelToken, Lease, Pool, PoolConfig, PoolOptions
 from hotpool._pools.factory import Hooks
-from hotpool.dbapi._arguments import read_ping_timeout, read_recipe
+from hotpool.dbapi._arguments import read_recipe, with_defaults
 from hotpool.dbapi._factory import Connections
 from hotpool.dbapi._proxy import PooledConnection
 
 C = TypeVar("C")
-
-_DEFAULTS: PoolOptions = {
-    "validate_after": 0.5,
-    "create_in_background": True,
-    "max_lifetime": 1800.0,
-    "keep_on": (Exception,),
-}
 
 _lease = Pool.lease
 
@@ -33,10 +26,10 @@ class ConnectionPool(Pool[C]):
 
     `ping` is a statement, or a function of a connection, to check an idle one with in place of
     the pool's own query. It fails by raising, by returning False or by taking longer than
-    `ping_timeout`.
+    `ping_timeout`, which also limits the rollback and reset of a return.
 
     The options are those of Pool, with these defaults: `validate_after=0.5`,
-    `create_in_background=True`, `max_lifetime=1800` and `keep_on=(Exception,)`.
+    `create_in_background=True`, `create_grace=5`, `max_lifetime=1800` and `keep_on=(Exception,)`.
     """
 
     __module__ = "hotpool.dbapi"
@@ -55,10 +48,10 @@ class ConnectionPool(Pool[C]):
         **options: Unpack[PoolOptions],
     ) -> None:
         recipe = read_recipe(connect, ping, reset_session, setup, reset)
-        connections: Connections[C] = Connections(recipe, read_ping_timeout(ping_timeout))
-        given = vars(config) if isinstance(config, PoolConfig) else {}
-        defaults = {option: value for option, value in _DEFAULTS.items() if option not in given}
-        self._set_up(connections, (None, None, None, None), name, config, defaults | options)
+        chosen = with_defaults(
+            options, config, ping_timeout, create_in_background=True, keep_on=(Exception,)
+        )
+        self._set_up(Connections(recipe), (None, None, None, None), name, config, chosen)
 
     def _hooks_to_call(self, hooks: Hooks) -> tuple[Callable[..., Any] | None, ...]:
         # Here rather than in `__init__`, which unpickling does not call.
@@ -68,7 +61,11 @@ class ConnectionPool(Pool[C]):
         return super()._hooks_to_call(hooks)
 
     def connection(
-        self, timeout: float | EllipsisType | None = ..., *, cancel: CancelToken | None = None
+        self,
+        timeout: float | EllipsisType | None = ...,
+        *,
+        cancel: CancelToken | None = None,
+        priority: int = 0,
     ) -> Lease[C]:
         """One transaction: `with pool.connection() as conn` yields the driver's own connection.
 
@@ -76,17 +73,21 @@ class ConnectionPool(Pool[C]):
         cannot be committed, it raises. The lease's `release()` never commits. The arguments are
         those of `Pool.lease`.
         """
-        lease = _lease(self, timeout) if cancel is None else _lease(self, timeout, cancel=cancel)
+        lease = _lease(self, timeout, cancel=cancel, priority=priority)
         return lease._on_exit(self._end_block)
 
     # A block that looked the same and never committed would lose writes without a word.
-    lease = connection  # type: ignore[assignment]
+    lease = connection
 
     def connect(
-        self, timeout: float | EllipsisType | None = ..., *, cancel: CancelToken | None = None
+        self,
+        timeout: float | EllipsisType | None = ...,
+        *,
+        cancel: CancelToken | None = None,
+        priority: int = 0,
     ) -> PooledConnection:
         """A connection whose `close()` rolls it back and returns it to the pool."""
-        lease = _lease(self, timeout) if cancel is None else _lease(self, timeout, cancel=cancel)
+        lease = _lease(self, timeout, cancel=cancel, priority=priority)
         return PooledConnection(lease, self._connections)
 
     def _detached(self, obj: C) -> None:

@@ -41,7 +41,7 @@ class _Cursors:
             for cursor in [*self._weak.values(), *self._strong]:
                 if not only_named or getattr(cursor, "name", None):
                     with suppress(Exception):  # closed already, or broken, as the return will find
-                        cursor.close()
+                        self._connections.call_in_time(conn, cursor.close)
         if not only_named:
             self._weak = None
 
@@ -65,6 +65,7 @@ class _Loan:
         self._lease = lease
         self._cursors = _Cursors(connections)
         self.conn = lease._on_exit(self._cursors.end_block).acquire()
+        self.driver_class: type = self.conn.__class__
 
     def target(self) -> Any:
         conn = self.conn
@@ -104,8 +105,16 @@ class PooledConnection:
     __slots__ = ("__weakref__", "_hotpool_loan")
     _hotpool_loan: _Loan
 
-    def __init__(self, lease: Lease[Any], connections: Connections[Any]) -> None:
-        object.__setattr__(self, "_hotpool_loan", _Loan(lease, connections))
+    def __new__(cls, lease: Lease[Any], connections: Connections[Any]) -> Self:
+        loan = _Loan(lease, connections)  # first, since a proxy without one fails `isinstance`
+        self = super().__new__(cls)
+        object.__setattr__(self, "_hotpool_loan", loan)
+        return self
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """The driver's, for code that calls `isinstance`, as psycopg's `TypeInfo.fetch` does."""
+        return self._hotpool_loan.driver_class
 
     @property
     def driver_connection(self) -> Any:

@@ -21,16 +21,28 @@ class _Watched(MySQLSession):
 
 
 class PyMySQL(_Watched):
-    NEEDS = ("_execute_command", "_read_ok_packet")
-    SETTINGS = ("cursorclass", "autocommit_mode", "use_unicode", "charset", "collation", "encoding")
+    """aiomysql and asyncmy descend from it, and keep its methods."""
+
+    NEEDS: ClassVar[tuple[str, ...]] = ("_execute_command", "_read_ok_packet")
+    SETTINGS: ClassVar[tuple[str, ...]] = (
+        "cursorclass",
+        "autocommit_mode",
+        "use_unicode",
+        "charset",
+        "collation",
+        "encoding",
+    )
     COLLECTIONS = ("encoders", "decoders")
-    FIXED = ("_sock",)  # closed, or connected again
+    FIXED: ClassVar[tuple[str, ...]] = ("_sock",)  # closed, or connected again
     WATCHED = ("_execute_command", "query", "next_result", "begin", "commit", "rollback")
     SEES_USE = True
     RESET_ROLLS_BACK = True
 
     def cursor(self, conn: Any) -> Any:
         return conn.cursor(sys.modules["pymysql.cursors"].Cursor)
+
+    def descriptor(self, conn: Any) -> int:
+        return conn._sock.fileno()  # type: ignore[no-any-return]
 
     async def reset_connection(self, conn: Any) -> None:
         await self.call(conn._execute_command, COM_RESET_CONNECTION, b"")
@@ -100,6 +112,9 @@ class _Connector(_Watched):
 
 class PureConnector(_Connector):
     NEEDS = ("_send_cmd", "_handle_ok")
+
+    def descriptor(self, conn: Any) -> int:
+        return conn._socket.sock.fileno()  # type: ignore[no-any-return]
 
     async def reset_connection(self, conn: Any) -> None:
         conn._handle_ok(await self.call(conn._send_cmd, COM_RESET_CONNECTION))

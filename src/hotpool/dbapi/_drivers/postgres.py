@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import _socket
-import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from hotpool.dbapi._sessions.base import Recipe, Rows, refusal
@@ -22,12 +19,6 @@ from hotpool.dbapi._sessions.postgres import (
 from hotpool.dbapi._sessions.watch import watch_replies, watch_use
 
 _FATAL_ERROR = 7  # in libpq's ExecStatusType
-
-
-def _duplicate(descriptor: int) -> socket.SocketType:
-    # All in C, so that no interrupt falls between making the descriptor and owning it.
-    own = partial(_socket.socket, -1, -1, -1)
-    return next(map(own, map(_socket.dup, [descriptor])))
 
 
 class _Pooled:
@@ -70,7 +61,6 @@ class Psycopg(PostgresSession):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
         self._execute = sys.modules["psycopg.generators"].execute
-        self._saw_prepare = False
 
     async def prepare(self, conn: Any) -> None:
         await super().prepare(conn)
@@ -79,16 +69,19 @@ class Psycopg(PostgresSession):
     def watch(self, conn: Any) -> None:
         self._copy_adapters(conn)
         conn._pool = _Pooled
-        watch_use(conn, "wait", self)
+        self.watch_waits(conn)
         validate = conn._prepared.validate
 
         def see_results(key: Any, prepare: Any, name: Any, results: Any) -> Any:
             for result in results:
                 if result.command_status == b"PREPARE":
-                    self._saw_prepare = True
+                    self.saw_prepare = True
             return validate(key, prepare, name, results)
 
         conn._prepared.validate = see_results
+
+    def watch_waits(self, conn: Any) -> None:
+        watch_use(conn, "wait", self)
 
     def unwatch(self, conn: Any) -> None:
         del conn._pool
@@ -105,16 +98,12 @@ class Psycopg(PostgresSession):
 
     def must_deallocate(self, conn: Any, rolls_back: bool) -> bool:
         # As psycopg does after a rollback, which may undo what a statement was planned for.
-        return rolls_back or self._saw_prepare
+        return rolls_back
 
     def forget_prepared(self, conn: Any) -> None:
-        self._saw_prepare = False
         conn._prepared.clear()
         prepared = conn._prepared  # or it would later drop what the next borrower prepares
         getattr(prepared, "_to_flush", getattr(prepared, "_maint_commands", [])).clear()
-
-    def duplicate_socket(self, conn: Any) -> socket.SocketType:
-        return _duplicate(conn.fileno())
 
     async def execute(self, conn: Any, sql: str) -> None:
         self._check(conn, await self._send(conn, sql))
@@ -127,7 +116,7 @@ class Psycopg(PostgresSession):
         ]
 
     async def commit_and_run(self, conn: Any, sql: str) -> None:
-        results = await self._send(conn, f"COMMIT; {sql}")
+        results = await self._send(conn, f"COMMIT; {sql}", commits=True)
         try:
             self._check(conn, results)
         except Exception as error:
@@ -135,10 +124,12 @@ class Psycopg(PostgresSession):
                 raise
             self.reset_error = error
 
-    async def _send(self, conn: Any, sql: str) -> Any:
-        pgconn = conn.pgconn
-        pgconn.send_query(sql.encode("ascii" if sql.isascii() else conn.info.encoding))
-        return await self.call(conn.wait, self._execute(pgconn))
+    async def _send(self, conn: Any, sql: str, commits: bool = False) -> Any:
+        conn.pgconn.send_query(sql.encode("ascii" if sql.isascii() else conn.info.encoding))
+        return await self.receive(conn, commits)
+
+    async def receive(self, conn: Any, commits: bool) -> Any:
+        return conn.wait(self._execute(conn.pgconn))
 
     def _check(self, conn: Any, results: Any) -> Any:
         last = results[-1]  # an error ends the query
@@ -175,9 +166,6 @@ class Psycopg2(PostgresSession):
     def cursor(self, conn: Any) -> Any:
         return conn.cursor(cursor_factory=sys.modules["psycopg2.extensions"].cursor)
 
-    def duplicate_socket(self, conn: Any) -> socket.SocketType:
-        return _duplicate(conn.fileno())
-
     def is_plain_transaction(self, conn: Any) -> bool:
         return conn.status in (self._READY, self._BEGUN)
 
@@ -197,6 +185,10 @@ class Psycopg2(PostgresSession):
             rows = await self.query(conn, sql)
         conn.rollback()
         return rows
+
+    async def clean(self, conn: Any) -> None:
+        self.saw_read_only_default(conn.get_parameter_status("default_transaction_read_only"))
+        await super().clean(conn)
 
     @contextmanager
     def _without_begin(self, conn: Any) -> Iterator[None]:
@@ -260,8 +252,12 @@ class Pg8000(PostgresSession):
     def error_class(self, conn: Any) -> type[Exception]:
         return sys.modules["pg8000.dbapi"].InternalError  # type: ignore[no-any-return]
 
-    def duplicate_socket(self, conn: Any) -> socket.SocketType:
-        return _duplicate(conn._usock.fileno())
+    def descriptor(self, conn: Any) -> int:
+        return conn._usock.fileno()  # type: ignore[no-any-return]
+
+    def read_error(self, error: Any) -> tuple[object, object]:
+        fields = error.args[0] if error.args and isinstance(error.args[0], dict) else {}
+        return fields.get("C"), fields.get("R")
 
     async def end(self, conn: Any, sql: str) -> None:
         # Its own `commit` and `rollback` take three round trips.

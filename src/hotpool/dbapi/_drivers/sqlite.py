@@ -23,11 +23,14 @@ class Sqlite3(SqliteSession):
                 "this sqlite3 connection works only on the thread that made it, so it cannot be "
                 "pooled; pass check_same_thread=False to sqlite3.connect"
             )
+        self.learn_cursors(conn)
+        await super().open(conn)
+
+    def learn_cursors(self, conn: Any) -> None:
         cursor = conn.cursor()
         self._cursor_class = type(cursor)
         # Not every version of CPython keeps a list of them.
         self._lists_cursors = any(weakref.ref(cursor) in refs for refs in _weak_lists(conn))
-        await super().open(conn)
 
     def cursor(self, conn: Any) -> Any:
         cursor = conn.cursor()

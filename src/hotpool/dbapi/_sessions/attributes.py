@@ -24,11 +24,17 @@ class Attributes:
         }
         self._fixed = _values(conn, fixed)
         self.values = self._settings | self._collections | self._fixed
+        # With the class twice, since attrgetter gives a tuple only for two names or more.
+        self._read = attrgetter(*self.values, "__class__", "__class__")
+        self._expected = tuple(self.values.values())
+        self._has_dictionaries = any(type(value) is dict and value for value in self._expected)
 
     def changed(self, conn: Any) -> list[str]:
-        return [
-            name for name, value in self.values.items() if not _same(attrgetter(name)(conn), value)
-        ]
+        now = self._read(conn)[:-2]
+        if now == self._expected and not self._has_dictionaries:
+            return []
+        pairs = zip(self.values.items(), now, strict=True)
+        return [name for (name, then), value in pairs if not _same(value, then)]
 
     def restore(self, conn: Any) -> list[str]:
         """Returns the names of those that cannot be restored."""
@@ -40,7 +46,7 @@ class Attributes:
             elif name in self._collections:
                 collection = getattr(conn, name)
                 collection.clear()
-                refill = collection.update if isinstance(collection, dict) else collection.extend
+                refill = getattr(collection, "update", None) or collection.extend
                 refill(self._collections[name])
         return [name for name in changed if name in self._fixed]
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import itertools
 import os
-import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any, ClassVar
+from operator import attrgetter, methodcaller
+from typing import Any, ClassVar, TypeVar
 
 from hotpool import PoolError
 from hotpool.dbapi._sessions.attributes import Attributes
@@ -16,7 +15,20 @@ from hotpool.dbapi._sessions.watch import is_named
 
 Rows = list[tuple[Any, ...]]
 
+T = TypeVar("T")
+
 _numbers = itertools.count(1_000_003)
+_start = methodcaller("send", None)
+
+
+def run(rule: Callable[[Any], Coroutine[Any, Any, T]], conn: Any) -> T:
+    """Run a session's rule, none of whose steps suspends."""
+    try:
+        # All in C, so that no interrupt falls between making the coroutine and starting it.
+        next(map(_start, map(rule, [conn])))
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+    raise AssertionError("a blocking driver's step suspended")
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,14 @@ class Recipe:
 
 class UnfitConnection(PoolError):
     """The connection cannot be used any more."""
+
+
+class Unsuitable(UnfitConnection):
+    """The server has changed under this connection, and probably under the pool's others."""
+
+    def __init__(self, message: str, *, is_read_only: bool = False) -> None:
+        super().__init__(message)
+        self.is_read_only = is_read_only
 
 
 def refusal(problem: str) -> PoolError:
@@ -83,6 +103,9 @@ class Session:
         self.block_failed = False
         self.unfinished_calls = 0
         self.reset_error: Exception | None = None  # from a reset that was sent with a commit
+        self.was_writable = True  # when it was opened
+        self.may_be_read_only = False  # the server has refused a write, or has reported a change
+        self.has_stale_plans = False
         self._echo_sql: str | None = "SELECT {}"
 
     # The steps. A driver overrides them where PEP 249's way is wrong or slow for it.
@@ -118,6 +141,9 @@ class Session:
             if not is_named(error, "NotSupportedError"):
                 raise
 
+    async def recover(self, conn: Any) -> None:
+        """End the statement of a cancelled task, if the driver can. It is then no longer busy."""
+
     async def close(self, conn: Any) -> None:
         await self.call(conn.close)
 
@@ -130,7 +156,23 @@ class Session:
         """The connection has left the pool, and stays open."""
 
     def saw_error(self, conn: Any, error: Exception) -> None:
-        """A watched call got an error from the server."""
+        """A watched call, or a block, ended with an error. It may be told of one twice."""
+
+    def saw_failed_block(self, conn: Any, error: BaseException) -> None:
+        self.block_failed = True
+        for found in error, error.__cause__:  # a framework may have wrapped the driver's error
+            if isinstance(found, Exception):
+                self.saw_error(conn, found)
+
+    def saw_interruption(self, conn: Any) -> None:
+        """A task was cancelled in a watched call."""
+
+    def end_loan(self, conn: Any) -> None:
+        """An async pool's loan is over, whether or not it ran anything."""
+
+    def is_closed(self, conn: Any) -> bool:
+        """True if the driver has seen the server hang up."""
+        return False
 
     def saw_call(self, name: str, arguments: Sequence[Any]) -> None:
         """A watched call worked."""
@@ -143,9 +185,9 @@ class Session:
         """Whether closing the connection now could lose a borrower's work."""
         return not self.is_committed
 
-    def duplicate_socket(self, conn: Any) -> socket.SocketType | None:
-        """A second handle on the connection's socket, to break a wait with."""
-        return None
+    def descriptor(self, conn: Any) -> int:
+        """That of the connection's socket. Raises AttributeError if the driver hides it."""
+        return conn.fileno()  # type: ignore[no-any-return]
 
     # A family's own rules.
 
@@ -153,6 +195,10 @@ class Session:
         """Learn the state that `connect` left, and apply `setup`."""
         self._echo_sql = await self._find_echo(conn)
         await self.run_setup(conn)
+
+    async def is_read_only(self, conn: Any) -> bool:
+        """Whether the server refuses writes to a session in its starting state."""
+        return False
 
     async def commit_block(self, conn: Any) -> None:
         await self.commit(conn)
@@ -188,6 +234,7 @@ class Session:
     async def open(self, conn: Any) -> None:
         await self.commit(conn)  # or the first rollback would undo what `connect` set up
         await self.prepare(conn)
+        self.was_writable = not await self.is_read_only(conn)
         for name in self.INBOXES:
             getattr(conn, name, []).clear()
         collections = self.COLLECTIONS + self.INBOXES
@@ -196,9 +243,9 @@ class Session:
         stored = [self.STORED_AS.get(name, name) for name in self.attributes.values]
         self.read = attrgetter("__class__", *self.SIGNS, *stored)
         signs = [attrgetter(name)(conn) for name in self.SIGNS]
-        self.clean_state = (conn.__class__, *signs, *self.attributes.values.values())
         self.read_signs = attrgetter(*self.SIGNS or ["__class__"])
         self.watch(conn)
+        self.clean_state = (conn.__class__, *signs, *self.attributes.values.values())
         self._mark_clean(conn)
 
     async def ping(self, conn: Any) -> bool:
@@ -220,6 +267,19 @@ class Session:
     def is_untouched(self, conn: Any) -> bool:
         return self.is_clean and self.read_signs(conn) == self.clean_signs
 
+    def has_nothing_to_commit(self, conn: Any) -> bool:
+        return self.is_untouched(conn)
+
+    def is_ready(self, conn: Any) -> bool:
+        """Whether `clean` would have nothing to do."""
+        return (
+            self.is_clean
+            and self.SEES_USE
+            and self.read(conn) == self.clean_state
+            and self.recipe.reset is None
+            and not (self.may_be_read_only or self.has_stale_plans)
+        )
+
     async def finish_block(self, conn: Any) -> None:
         """Commit the work of a block that ended normally, or raise."""
         if self.is_busy(conn):
@@ -234,6 +294,8 @@ class Session:
         if self.reset_error is not None:
             error, self.reset_error = self.reset_error, None
             raise error
+        if self.has_stale_plans:
+            raise Unsuitable("the schema has changed under a prepared statement")
         self.check_not_busy(conn)
         if not self.is_untouched(conn):
             self.is_clean = False
@@ -249,6 +311,10 @@ class Session:
                     await self.confirm_in_step(conn)
         if self.recipe.reset is not None:
             await self.run_user_reset(conn, self.recipe.reset)
+        if self.may_be_read_only:  # only now, since the borrower may have asked for that itself
+            self.may_be_read_only = False
+            if await self.is_read_only(conn):
+                raise Unsuitable("the server is read-only", is_read_only=True)
         if self.attributes.changed(conn):  # by `reset`, or by notices that have just arrived
             await self.restore_attributes(conn)
         self._mark_clean(conn)

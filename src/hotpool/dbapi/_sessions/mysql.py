@@ -11,12 +11,13 @@ from hotpool.dbapi._sessions.base import Recipe, Session, UnfitConnection, refus
 
 COM_RESET_CONNECTION = 0x1F
 _DEADLOCK = 1213
+_READ_ONLY_ERRORS = ((1290,), (1792,), (1836,))  # the server's, the transaction's and InnoDB's
 
-# These change by themselves, or follow another.
+# These change by themselves, follow another, or come with the account.
 _NOT_SETTINGS = re.compile(
     r"(error|warning)_count|(last_)?insert_id|identity|timestamp|rand_seed\d|pseudo_thread_id"
     r"|statement_id|in_transaction|last_gtid|.*gtid_.*|(character_set|collation)_database"
-    r"|character_set_connection"
+    r"|character_set_connection|max_user_connections"
 )
 # A reset takes these from the server's defaults, which can change, and drivers depend on them.
 _ALWAYS_SET = (
@@ -85,6 +86,14 @@ class MySQLSession(Session):
         # The server rolls back the whole transaction, and the next statement starts another.
         if error.args[:1] == (_DEADLOCK,) and (self._began or not self.is_autocommit(conn)):
             self._lost_work = True
+        self.may_be_read_only |= error.args[:1] in _READ_ONLY_ERRORS
+
+    async def is_read_only(self, conn: Any) -> bool:
+        with suppress(Exception):  # some servers only speak the protocol
+            [flags] = await self.query(conn, "SELECT @@global.read_only, @@innodb_read_only")
+            return any(_text(flag) not in ("0", "OFF") for flag in flags)
+        await self.echo(conn)  # raises if the connection is what failed
+        return False
 
     def saw_call(self, name: str, arguments: Sequence[Any]) -> None:
         start = _text(arguments[0][:40]) if name.endswith("query") and arguments else name

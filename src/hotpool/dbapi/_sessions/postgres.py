@@ -47,6 +47,10 @@ _ROLES = "SELECT " + ", ".join(
 )
 
 
+_READ_ONLY_TRANSACTION = "25006"
+# "cached plan must not change result type", in any language
+_STALE_PLAN = ("0A000", "RevalidateCachedQuery")
+
 # libpq's PGTransactionStatusType
 IDLE, ACTIVE, IN_TRANSACTION, FAILED, UNKNOWN = range(5)
 
@@ -64,6 +68,7 @@ class PostgresSession(Session):
         self._reset_sql = self._start_again_sql = ""
         self._setup_prepares = bool(re.search(r"(?i)\bPREPARE\b", " ".join(recipe.setup)))
         self._can_deallocate = True
+        self.saw_prepare = False  # the next reset must drop all prepared statements
 
     # The steps that a driver supplies.
 
@@ -73,6 +78,11 @@ class PostgresSession(Session):
     def error_class(self, conn: Any) -> type[Exception]:
         """The driver's InternalError."""
         return conn.InternalError  # type: ignore[no-any-return]
+
+    def read_error(self, error: Any) -> tuple[object, object]:
+        """An error's SQLSTATE and the server's function that raised it. It may be any error."""
+        details = getattr(error, "diag", None)
+        return getattr(details, "sqlstate", None), getattr(details, "source_function", None)
 
     async def execute(self, conn: Any, sql: str) -> None:
         """Send statements as one simple query, with no BEGIN before them."""
@@ -104,7 +114,7 @@ class PostgresSession(Session):
         try:
             await self.execute(conn, f"COMMIT; BEGIN; SAVEPOINT hotpool_reset; {sql}; COMMIT")
         except Exception as error:
-            if self.status(conn) == FAILED and not self.is_busy(conn):
+            if self.status(conn) in (FAILED, IN_TRANSACTION) and not self.is_busy(conn):
                 with suppress(Exception):  # the savepoint exists only if the commit worked
                     await self.execute(conn, "ROLLBACK TO hotpool_reset")
                     self.reset_error = error
@@ -112,6 +122,18 @@ class PostgresSession(Session):
             raise
 
     # The rules.
+
+    def saw_error(self, conn: Any, error: Exception) -> None:
+        found = self.read_error(error)
+        self.may_be_read_only |= found[0] == _READ_ONLY_TRANSACTION
+        self.has_stale_plans |= found == _STALE_PLAN
+
+    def saw_read_only_default(self, value: str | None) -> None:
+        """For drivers whose errors cannot be watched: PostgreSQL 14 reports this setting."""
+        self.may_be_read_only |= value == "on" and self.was_writable
+
+    async def is_read_only(self, conn: Any) -> bool:
+        return await self._ask(conn, "SHOW transaction_read_only") == [("on",)]
 
     def is_busy(self, conn: Any) -> bool:
         return self.status(conn) == ACTIVE or super().is_busy(conn)
@@ -149,8 +171,9 @@ class PostgresSession(Session):
         elif self._reset_sql:
             await self.commit_and_run(conn, self._script(conn, self._reset_sql, False))
             self.is_clean = self.is_committed = self.reset_error is None
+            self.saw_prepare = False
         else:
-            await self.end(conn, "COMMIT")
+            await self.commit(conn)
             self.is_clean = self.is_committed = True
 
     async def reset(self, conn: Any) -> None:
@@ -159,25 +182,31 @@ class PostgresSession(Session):
         rolls_back = self.status(conn) != IDLE
         sql = self._script(conn, self._reset_sql, rolls_back)
         await self.execute(conn, f"ROLLBACK; {sql}" if rolls_back else sql)
+        self.saw_prepare = False
         if self.block_failed:
             await self.confirm_in_step(conn)
 
     async def run_user_reset(self, conn: Any, reset: Callable[[Any], object]) -> None:
-        was_autocommit = conn.autocommit
+        was_autocommit = self.is_autocommit(conn)
         await self.set_autocommit(conn, True)  # for the likes of DISCARD ALL
         await super().run_user_reset(conn, reset)
         await self.set_autocommit(conn, was_autocommit)
         if self._start_again_sql:  # RESET ALL or DISCARD ALL has undone it
             await self.execute(conn, self._script(conn, self._start_again_sql, False))
+            self.saw_prepare = False
+
+    def is_autocommit(self, conn: Any) -> bool:
+        return conn.autocommit  # type: ignore[no-any-return]
 
     async def set_autocommit(self, conn: Any, value: bool) -> None:
-        if conn.autocommit != value:
+        if self.is_autocommit(conn) != value:
             conn.autocommit = value
 
     def _script(self, conn: Any, sql: str, rolls_back: bool) -> str:
         if self._can_deallocate and (
-            self._setup_prepares or self.must_deallocate(conn, rolls_back)
+            self._setup_prepares or self.saw_prepare or self.must_deallocate(conn, rolls_back)
         ):
+            self.saw_prepare = True  # until the script has run: a COMMIT before it may fail
             self.forget_prepared(conn)
             return f"DEALLOCATE ALL; {sql}"
         return sql

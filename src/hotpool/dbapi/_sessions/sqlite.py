@@ -9,6 +9,7 @@ from typing import Any
 
 from hotpool import PoolError
 from hotpool.dbapi._sessions.base import Rows, Session, UnfitConnection, refusal
+from hotpool.dbapi._sessions.watch import is_named
 
 # Those that belong to a connection, and can be read while another holds the write lock.
 _PRAGMAS = (  # noqa: SIM905
@@ -88,8 +89,8 @@ class SqliteSession(Session):
             databases = await self._read_databases(conn)
             if self.recipe.reset_session:
                 await self._learn_start(conn, databases)
-        except conn.DatabaseError as error:
-            if "authoriz" not in str(error):
+        except Exception as error:
+            if not (is_named(error, "DatabaseError") and "authoriz" in str(error)):
                 raise
             if self.recipe.reset_session:
                 raise refusal("the authorizer forbids the PRAGMAs that a reset needs") from error

@@ -15,7 +15,11 @@ def watch_use(conn: Any, name: str, session: Any) -> None:
 
     def watched(*arguments: Any, **keywords: Any) -> Any:
         session.is_clean = session.is_committed = False
-        return method(owner(), *arguments, **keywords)
+        try:
+            return method(owner(), *arguments, **keywords)
+        except Exception as error:
+            session.saw_error(owner(), error)
+            raise
 
     setattr(conn, name, watched)
 
@@ -30,15 +34,64 @@ def watch_replies(conn: Any, name: str, session: Any) -> None:
         try:
             result = method(owner(), *arguments, **keywords)
         except Exception as error:
-            if is_named(error, "DatabaseError"):
-                session.unfinished_calls -= 1
-                session.saw_error(owner(), error)
+            _end_failed_call(owner(), error, session)
             raise
         session.unfinished_calls -= 1
         session.saw_call(name, arguments)
         return result
 
     setattr(conn, name, watched)
+
+
+def watch_async_use(conn: Any, name: str, session: Any) -> None:
+    """`watch_use` for an async method. It also reports a cancellation."""
+    method, owner = _unbind(conn, name)
+
+    async def watched(*arguments: Any, **keywords: Any) -> Any:
+        session.is_clean = session.is_committed = False
+        try:
+            return await method(owner(), *arguments, **keywords)
+        except Exception as error:
+            session.saw_error(owner(), error)
+            raise
+        except BaseException:
+            session.saw_interruption(owner())
+            raise
+
+    setattr(conn, name, watched)
+
+
+def watch_async_replies(conn: Any, name: str, session: Any) -> None:
+    """`watch_replies` for an async method."""
+    method, owner = _unbind(conn, name)
+
+    async def watched(*arguments: Any, **keywords: Any) -> Any:
+        session.is_clean = session.is_committed = False
+        session.unfinished_calls += 1
+        try:
+            result = await method(owner(), *arguments, **keywords)
+        except Exception as error:
+            _end_failed_call(owner(), error, session)
+            raise
+        session.unfinished_calls -= 1
+        session.saw_call(name, arguments)
+        return result
+
+    setattr(conn, name, watched)
+
+
+def _end_failed_call(conn: Any, error: Exception, session: Any) -> None:
+    if is_named(error, "DatabaseError"):  # the server's reply, which has been read
+        session.unfinished_calls -= 1
+        session.saw_error(conn, error)
+
+
+def subclass_for(conn: Any) -> Any:
+    """Give a connection that takes no attributes a class of its own, and return that."""
+    owner = conn.close.__self__
+    base = type(owner)
+    owner.__class__ = type(base.__name__, (base,), {"__slots__": (), "__module__": base.__module__})
+    return type(owner)
 
 
 def is_named(error: BaseException, name: str) -> bool:
