@@ -3,6 +3,13 @@
 # cython: cdivision=True, wraparound=False, autotestdict=False
 """The compiled core of hotpool. docs/design.md explains how the parts fit."""
 
+__all__ = [
+    "AsyncCore", "AsyncLease", "BlockingCall", "BlockingDeque", "CancelToken", "KeyedAsyncCore",
+    "KeyedThreadCore", "Lease", "PlainAsyncCore", "PlainThreadCore", "PoolCore", "PoolEvent",
+    "TaskTimer", "ThreadCore", "after_fork", "drive", "now_ns", "open_pools", "own_fast_methods",
+    "run_uncounted", "start_thread", "time_left",
+]
+
 # A file may use only what stands above it here. `make lint` checks that.
 
 # Building blocks, which know nothing of pools

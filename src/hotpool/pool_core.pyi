@@ -14,7 +14,30 @@ _Timeout: TypeAlias = float | EllipsisType | None
 _Flow: TypeAlias = Coroutine[Any, Any, _T]
 _Listeners: TypeAlias = tuple[Callable[[PoolEvent], object], ...]
 
-DESTROY_REASONS: tuple[str, ...]
+__all__ = [
+    "AsyncCore",
+    "AsyncLease",
+    "BlockingCall",
+    "BlockingDeque",
+    "CancelToken",
+    "KeyedAsyncCore",
+    "KeyedThreadCore",
+    "Lease",
+    "PlainAsyncCore",
+    "PlainThreadCore",
+    "PoolCore",
+    "PoolEvent",
+    "TaskTimer",
+    "ThreadCore",
+    "after_fork",
+    "drive",
+    "now_ns",
+    "open_pools",
+    "own_fast_methods",
+    "run_uncounted",
+    "start_thread",
+    "time_left",
+]
 
 class _ReclaimedObjects(Protocol):
     def add(self, obj: object) -> None: ...

@@ -148,3 +148,20 @@ def test_create_sees_its_borrowers_context(make):
 
     pool.call(main)
     assert seen == ["mine"]
+
+
+def test_a_loop_that_stopped_in_the_middle_of_a_create_keeps_no_slot(make):
+    pool = make(max_size=1)
+    gate = pool.factory.block("create")
+    loop = asyncio.events.new_event_loop()
+
+    async def give_up():
+        with pytest.raises(TimeoutError):
+            await pool.raw.borrow(*pool.key_args(), timeout=0.01)
+
+    loop.run_until_complete(give_up())
+    assert asyncio.run(use(pool)) == 1
+    gate.open()
+    loop.run_until_complete(asyncio.sleep(0.01))
+    loop.close()
+    assert pool.stats().created == 1

@@ -55,7 +55,7 @@ cdef enum Reason:
     POOL_CLOSED
     REASON_COUNT
 
-DESTROY_REASONS = (
+cdef tuple DESTROY_REASONS = (
     "invalidated", "exception", "validate_on_create", "activate", "validate_on_borrow",
     "validate_on_return", "validate_while_idle", "passivate", "interrupted", "max_size",
     "max_idle", "idle_timeout", "hard_idle_timeout", "max_lifetime", "max_uses",

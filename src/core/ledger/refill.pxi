@@ -105,6 +105,7 @@ cdef bint reserve_to_refill(Ledger* ledger, int64_t round, int64_t* retry_in,
                 subpool.pins += subpool.root != NULL
                 if not is_below_min_idle(subpool):
                     leave_ring(&subpool.refill_link)
+                ledger.jobs_requested &= ~REFILL_JOB
                 want_refill(ledger)  # another run, in case this create is slow
             else:
                 reservation.subpool = NULL

@@ -139,11 +139,13 @@ class LoopOwner:
         binding.end()
         retiring = pool._retire()
         self.track(CleanupTask(run_flow(lambda: retiring), context=contextvars.Context()))
-        for task in [task for task in self._tasks if task.get_loop().is_closed()]:
+        for task in [task for task in self._tasks if not task.get_loop().is_running()]:
             spawn, flow = self._tasks.pop(task), task.get_coro()
             assert inspect.iscoroutine(flow)
             unstarted = inspect.getcoroutinestate(flow) == inspect.CORO_CREATED
-            flow.close()  # it can never run again, and closing frees what it holds
+            task.remove_done_callback(self._tasks.pop)
+            task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+            flow.close()  # its loop may never run again, and closing frees what it holds
             if unstarted and spawn is not None:
                 self.spawn(*spawn, True)
 
