@@ -70,6 +70,7 @@ nav:
       - workers.md
       - deque.md
   - In production:
+      - overload.md
       - settings.md
       - processes.md
       - secrets.md
