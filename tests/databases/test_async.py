@@ -241,10 +241,14 @@ async def test_a_blocking_driver_is_refused_by_the_async_pool(db):
 
 
 @in_a_loop
-async def test_a_priority_reaches_the_pool(sqlite):
+async def test_priority_and_keep_on_reach_the_lease(sqlite):
     pool = AsyncConnectionPool(partial(aiosqlite.connect, sqlite.path), max_size=2, reserved=1)
     async with pool.connection(), pool.connection(0, priority=1):
         assert pool.num_active == 2
+    with pytest.raises(Boom):
+        async with pool.connection(keep_on=()):
+            raise Boom
+    await asyncio.to_thread(until, lambda: pool.stats().destroyed == 1)
 
 
 @in_a_loop

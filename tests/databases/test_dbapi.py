@@ -366,6 +366,13 @@ def test_a_priority_reaches_the_pool(pool, method):
         assert pool.num_active == 2
 
 
+@pytest.mark.parametrize("method", ["connection", "connect"])
+def test_keep_on_reaches_the_lease(pool, method):
+    with pytest.raises(Boom), getattr(pool, method)(keep_on=()):
+        raise Boom
+    assert pool.stats().destroyed == 1
+
+
 async def coroutine_function(*arguments):
     pass
 

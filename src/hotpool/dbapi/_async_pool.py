@@ -9,6 +9,7 @@ from types import EllipsisType, TracebackType
 from typing import Any, Generic, NoReturn, TypeVar, Unpack
 
 from hotpool import AsyncLease, AsyncPool, CancelToken, PoolConfig, PoolOptions
+from hotpool._config.options import KeepOn
 from hotpool._pools.factory import Hooks
 from hotpool.dbapi._arguments import read_recipe, with_defaults
 from hotpool.dbapi._async_factory import AsyncConnections
@@ -145,6 +146,7 @@ class AsyncConnectionPool(AsyncPool[C]):
         *,
         cancel: CancelToken | None = None,
         priority: int = 0,
+        keep_on: KeepOn | None = None,
     ) -> AsyncConnectionLease[C]:
         """`async with pool.connection() as conn` yields the driver's own connection.
 
@@ -152,7 +154,7 @@ class AsyncConnectionPool(AsyncPool[C]):
         If its work cannot be committed, the block raises. It does not wait for the session's
         reset. The arguments are those of `AsyncPool.lease`.
         """
-        lease = _lease(self, timeout, cancel=cancel, priority=priority)
+        lease = _lease(self, timeout, cancel=cancel, priority=priority, keep_on=keep_on)
         return AsyncConnectionLease(lease, self._connections)
 
     # A block that looked the same and never committed would lose writes without a word.

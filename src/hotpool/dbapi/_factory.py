@@ -56,6 +56,10 @@ class Connections(BaseConnections[C]):
 
     def activate(self, conn: C, /) -> None:
         session = self._sessions[id(conn)]
+        # `is_untouched` is written out, here and in `end_block`, to speed up an empty loan.
+        is_untouched = session.is_clean and session.read_signs(conn) == session.clean_signs
+        if is_untouched and session.SEES_USE:
+            return
         if not session.SEES_IDLE_USE:
             self._check(conn, session, session.rollback)
         self._begin_loan(conn, session)
@@ -96,7 +100,7 @@ class Connections(BaseConnections[C]):
         session = self._sessions[id(conn)]
         if error is not None:
             session.saw_failed_block(conn, error)
-        elif not session.is_untouched(conn):
+        elif not session.is_clean or session.read_signs(conn) != session.clean_signs:
             run(session.finish_block, conn)
 
     def is_busy(self, conn: C) -> bool:

@@ -8,6 +8,7 @@ from types import EllipsisType
 from typing import Any, NoReturn, TypeVar, Unpack
 
 from hotpool import CancelToken, Lease, Pool, PoolConfig, PoolOptions
+from hotpool._config.options import KeepOn
 from hotpool._pools.factory import Hooks
 from hotpool.dbapi._arguments import read_recipe, with_defaults
 from hotpool.dbapi._factory import Connections
@@ -66,6 +67,7 @@ class ConnectionPool(Pool[C]):
         *,
         cancel: CancelToken | None = None,
         priority: int = 0,
+        keep_on: KeepOn | None = None,
     ) -> Lease[C]:
         """One transaction: `with pool.connection() as conn` yields the driver's own connection.
 
@@ -73,7 +75,10 @@ class ConnectionPool(Pool[C]):
         cannot be committed, it raises. The lease's `release()` never commits. The arguments are
         those of `Pool.lease`.
         """
-        lease = _lease(self, timeout, cancel=cancel, priority=priority)
+        if cancel is None and keep_on is None and priority == 0:  # keywords are slow to pass
+            lease = _lease(self, timeout)
+        else:
+            lease = _lease(self, timeout, cancel=cancel, priority=priority, keep_on=keep_on)
         return lease._on_exit(self._end_block)
 
     # A block that looked the same and never committed would lose writes without a word.
@@ -85,9 +90,13 @@ class ConnectionPool(Pool[C]):
         *,
         cancel: CancelToken | None = None,
         priority: int = 0,
+        keep_on: KeepOn | None = None,
     ) -> PooledConnection:
         """A connection whose `close()` rolls it back and returns it to the pool."""
-        lease = _lease(self, timeout, cancel=cancel, priority=priority)
+        if cancel is None and keep_on is None and priority == 0:  # keywords are slow to pass
+            lease = _lease(self, timeout)
+        else:
+            lease = _lease(self, timeout, cancel=cancel, priority=priority, keep_on=keep_on)
         return PooledConnection(lease, self._connections)
 
     def _detached(self, obj: C) -> None:

@@ -107,7 +107,7 @@ class PooledConnection:
 
     def __new__(cls, lease: Lease[Any], connections: Connections[Any]) -> Self:
         loan = _Loan(lease, connections)  # first, since a proxy without one fails `isinstance`
-        self = super().__new__(cls)
+        self = object.__new__(cls)
         object.__setattr__(self, "_hotpool_loan", loan)
         return self
 
