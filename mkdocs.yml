@@ -67,6 +67,7 @@ nav:
       - keyed-and-soft.md
       - databases.md
       - sqlalchemy.md
+      - django.md
       - workers.md
       - deque.md
   - In production:
