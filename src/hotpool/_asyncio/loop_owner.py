@@ -141,9 +141,10 @@ class LoopOwner:
         self.track(CleanupTask(run_flow(lambda: retiring), context=contextvars.Context()))
         for task in [task for task in self._tasks if not task.get_loop().is_running()]:
             spawn, flow = self._tasks.pop(task), task.get_coro()
+            if task.done():  # its loop stopped just before it could report that
+                continue
             assert inspect.iscoroutine(flow)
             unstarted = inspect.getcoroutinestate(flow) == inspect.CORO_CREATED
-            task.remove_done_callback(self._tasks.pop)
             task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
             flow.close()  # its loop may never run again, and closing frees what it holds
             if unstarted and spawn is not None:
@@ -174,8 +175,11 @@ class LoopOwner:
 
     def track(self, task: asyncio.Task[Any], spawn: _Spawn | None = None) -> asyncio.Task[Any]:
         self._tasks[task] = spawn
-        task.add_done_callback(self._tasks.pop)
+        task.add_done_callback(self._forget)
         return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.pop(task, None)
 
     def spawn(
         self,
