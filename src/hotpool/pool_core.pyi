@@ -194,6 +194,7 @@ class AsyncLease(Generic[_T]):
         Raises:
             NotBorrowed: The caller has no such loan.
         """
+    def _exit_nowait(self, error: BaseException | None) -> None: ...
     def release_nowait(self) -> None:
         """Give back the object from any thread, callback or finalizer.
 
@@ -343,6 +344,7 @@ class ThreadCore(PoolCore[_T]):
         Returns:
             Whether no loan is left.
         """
+    def _close(self, timeout: float | None = 0.0) -> bool: ...
 
 @disjoint_base
 class PlainThreadCore(ThreadCore[_T]):
@@ -518,6 +520,7 @@ class AsyncCore(PoolCore[_T]):
         Returns:
             Whether no loan is left.
         """
+    async def _close(self, timeout: float | None = 0.0) -> bool: ...
     def _loop_owner(self) -> Any: ...
     def _unbind(self) -> None: ...
 

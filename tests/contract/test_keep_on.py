@@ -1,6 +1,9 @@
 """Which exceptions may leave a `with` block without costing the object."""
 
+from contextlib import suppress
+
 import pytest
+from support import kinds
 
 
 def is_kept(pool, error, **terms):
@@ -63,3 +66,36 @@ def test_a_bad_value_is_refused_before_anything_is_borrowed(pool, bad):
     with pytest.raises(TypeError, match="keep_on must be an exception class"):
         pool.lease(keep_on=bad)
     assert pool.stats().borrowed == 0
+
+
+def advice(caplog):
+    return [message for message in caplog.messages if "name it in keep_on" in message]
+
+
+def test_the_first_destroy_for_each_type_is_logged_without_the_errors_text(make, caplog):
+    pool = make(keep_on=KeyError)
+    group = ExceptionGroup("hunter2", [KeyError(), EOFError("hunter2")])
+    for error in OSError("hunter2"), KeyError(), OSError(), group, EOFError():
+        is_kept(pool, error)
+    first, second = advice(caplog)
+    assert "because OSError left" in first
+    assert "because EOFError left" in second
+    assert "hunter2" not in caplog.text
+
+
+@kinds("plain")
+def test_the_log_is_bounded_however_many_types_there_are(pool, caplog):
+    for number in range(100):
+        is_kept(pool, type(f"Error{number}", (Exception,), {})())
+    assert len(advice(caplog)) == 32
+
+
+@kinds("plain")
+def test_nothing_is_logged_where_keep_on_would_not_help(make, caplog):
+    assert is_kept(make(of=[object()]), OSError())
+    pool = make()
+    assert not is_kept(pool, KeyboardInterrupt())
+    with suppress(OSError), pool.lease() as obj:
+        pool.invalidate(obj)
+        raise OSError
+    assert advice(caplog) == []

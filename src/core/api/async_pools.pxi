@@ -30,6 +30,10 @@ cdef class AsyncCore(PoolCore):
     @cython.binding(True)
     async def close(self, timeout=0.0):
         """Refuse borrowers and destroy the objects, the lent ones as they come back."""
+        return await self._close(timeout) or warn_of_loans(self)
+
+    async def _close(self, timeout=0.0):
+        """For an owner that expects loans to be out, and so wants no warning."""
         check_initialised(self)
         self.runtime.enter(self, not self.ledger.closed or timeout != 0)
         try:

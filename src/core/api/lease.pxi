@@ -97,6 +97,10 @@ cdef class AsyncLease(LeaseState):
         """Give back the object from any thread, callback or finalizer."""
         self.end_explicitly(ELSEWHERE)
 
+    def _exit_nowait(self, error):
+        """End the loan from any thread, as a block does that raised `error`, or None."""
+        self.end_block(None if error is None else type(error), error, ELSEWHERE)
+
     def __enter__(self):
         raise TypeError("this pool is for asyncio: use `async with pool.lease()`")
 

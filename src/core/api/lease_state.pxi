@@ -46,16 +46,17 @@ cdef inline int check_unused(Phase phase) except -1:
     return 0
 
 
-cdef bint is_harmless(object error_type, object error, object keep_on) except -1:
+cdef object harmful_type(object error_type, object error, object keep_on):
+    """The type of the error, or of its first member, that `keep_on` does not cover; or None."""
     cdef bint by_class = type(keep_on) is tuple
     if by_class and issubclass(error_type, keep_on):
-        return True
+        return None
     if isinstance(error, BaseExceptionGroup):
         for member in error.exceptions:
-            if not is_harmless(type(member), member, keep_on):
-                return False
-        return True
-    return not by_class and bool(keep_on(error))
+            if (found := harmful_type(type(member), member, keep_on)) is not None:
+                return found
+        return None
+    return None if not by_class and keep_on(error) else error_type
 
 
 @cython.internal
@@ -163,19 +164,22 @@ cdef class LeaseState:
 
     cdef object end_failed_block(self, object error_type, object error, Caller caller):
         cdef PoolState pool = self.pool
-        cdef Ending ending = FAIL_BLOCK
         if self.phase != HELD:
             return NO_OBJECT
         try:
             keep_on = pool.shared["config"].keep_on if self.keep_on is None else self.keep_on
-            if is_harmless(error_type, error, keep_on):
-                ending = RELEASE
+            harmful = harmful_type(error_type, error, keep_on)
+            destroys = harmful is not None and not pool.ledger.fixed and self.is_current()
         except BaseException as failure:
-            self.end(FAIL_BLOCK, MOVES_ON)
+            self.end(FAIL_BLOCK, MOVES_ON if caller == AWAITS else caller)
             if not isinstance(failure, Exception):
                 raise
             _reports.hook_failed(pool, "keep_on", failure)
-        return self.end(ending, caller)
+            return None
+        rest = self.end(RELEASE if harmful is None else FAIL_BLOCK, caller)
+        if destroys:
+            _reports.destroyed_by_exception(pool, pool.reported, harmful)
+        return rest
 
     @classmethod
     def __class_getitem__(cls, arguments):

@@ -26,6 +26,10 @@ cdef class ThreadCore(PoolCore):
 
     def close(self, timeout=0.0):
         """Refuse borrowers and destroy the objects, the lent ones as they come back."""
+        return self._close(timeout) or warn_of_loans(self)
+
+    def _close(self, timeout=0.0):
+        """For an owner that expects loans to be out, and so wants no warning."""
         check_initialised(self)
         return drive(close_pool(self, read_duration(timeout)))
 

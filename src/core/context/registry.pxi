@@ -22,6 +22,7 @@ cdef int start_afresh(PoolState pool) except -1:
     owner = new_ledger()
     replace_after_fork(<Ledger*>owner.records, parent)
     pool.ledger_owner.records = NULL
+    retain(<PyObject*>pool.create)  # a factory may hold the parent's open contexts
     pool.ledger_owner = owner
     pool.ledger = <Ledger*>owner.records
     pool.shared["create_error"] = None

@@ -18,12 +18,14 @@ cdef class PoolState(Upcalls):
     cdef object abandon
     cdef GcOwner ledger_owner
     cdef dict shared  # what threads replace while others read it, which a plain field is unfit for
+    cdef set reported  # what is said only once for each pool, and has been
     cdef readonly str name
 
     def __cinit__(self):
         self.ledger_owner = new_ledger()
         self.ledger = <Ledger*>self.ledger_owner.records
         self.runtime = THREADS
+        self.reported = set()
         self.shared = {
             "config": None, "create_error": None, "listeners": (), "guard_class": (None, None)
         }

@@ -100,3 +100,11 @@ async def close_pool(PoolState pool, int64_t timeout):
             stop_watching(ledger, waiter)
             parker.leave()
     return read_count(pool.ledger, NUM_BORROWED) == 0
+
+
+cdef bint warn_of_loans(PoolState pool) except -1:
+    """For a `close` that has left loans out. Returns False, as that does."""
+    for oldest in describe_oldest_loans(pool.ledger, 1):
+        count = max(read_count(pool.ledger, NUM_BORROWED), 1)
+        _reports.closed_with_loans(pool, pool.reported, count, oldest)
+    return False

@@ -1,9 +1,11 @@
 # Making an object: destroy the one that it replaces, ask the budget, call the hook,
 # and give the object a slot.
 
+from hotpool._config.rules import CONTEXT_WRAPPERS as _CONTEXT_WRAPPERS
 from hotpool._errors import without_frames as _without_frames
 
 cdef object OVER_BUDGET = object()
+cdef tuple CONTEXT_WRAPPERS = _CONTEXT_WRAPPERS
 
 
 async def create_object(Operation operation, int64_t deadline):
@@ -38,6 +40,8 @@ async def create_object(Operation operation, int64_t deadline):
         obj = pool.create() if subpool.key == NULL else pool.create(<object>subpool.key)
         if must_await(pool, obj, "create"):
             obj = await pool.runtime.await_hook(obj, 0)
+        if type(obj) is CONTEXT_WRAPPERS[0] or type(obj) is CONTEXT_WRAPPERS[1]:
+            raise _reports.makes_contexts()
         duration = perf_counter_ns() - began
         registration = register(
             reservation, <PyObject*>obj, NULL if share is None else <PyObject*>share, duration

@@ -93,6 +93,8 @@ cdef object reject(PoolState pool, Reservation* reservation, object failure, Ope
             retire_contemporaries(reservation.slot)
         if isinstance(failure, Exception):
             report_error(pool, subpool, hook_name(reservation.hook), failure)
+        elif failure is REJECTED_BY_NONE:
+            _reports.validate_returned_none(pool, pool.reported)
     finally:
         reject_slot(reservation, reason, request_of(requester))
         rest = destroy(pool, reservation, requester)

@@ -1,9 +1,10 @@
 # Calling the hooks between create and destroy: activate, validate and passivate.
 #
 # These functions return an outcome and do not raise, so that every caller deals with its slot in
-# the same way. An outcome is None if all passed, REJECTED, an exception, or a hook's awaitable.
+# the same way. An outcome is None if all passed, a rejection, an exception or a hook's awaitable.
 
 cdef object REJECTED = object()  # a validate hook returned something falsy
+cdef object REJECTED_BY_NONE = object()  # it returned None, so it may only lack a `return`
 
 cdef enum:
     VALIDATIONS = VALIDATE_NEW | VALIDATE_BORROWED | VALIDATE_RETURNED | VALIDATE_IDLE
@@ -31,7 +32,8 @@ cdef object with_cause(object cause, object error):
 
 
 cdef object validation_failed(PoolState pool, int64_t attempts, int hook, object failure):
-    return with_cause(failure, _reports.validation_failed(pool, attempts, hook_name(hook)))
+    error = _reports.validation_failed(pool, attempts, hook_name(hook), failure is REJECTED_BY_NONE)
+    return with_cause(failure, error)
 
 
 cdef inline bint is_pending(object outcome) except -1:
@@ -67,7 +69,7 @@ cdef object run_hooks(PoolState pool, Reservation* reservation):
                 if (result := pool.runtime.call_if_quick(awaitable)) is NO_OBJECT:
                     return awaitable
             if hook & VALIDATIONS and not result:
-                return REJECTED
+                return REJECTED_BY_NONE if result is None else REJECTED
     except BaseException as error:
         return error
     return None

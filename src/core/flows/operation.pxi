@@ -97,7 +97,7 @@ async def finish_hooks(Operation operation, int64_t deadline):
         try:
             result = await operation.pool.runtime.await_hook(outcome, deadline)
             if operation.reservation.hook & VALIDATIONS and not result:
-                return REJECTED
+                return REJECTED_BY_NONE if result is None else REJECTED
         except Exception as error:
             return error
         outcome = run_hooks(operation.pool, operation.reservation)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
+import sys
 import threading
 import weakref
 from collections import deque
@@ -99,6 +100,13 @@ class Binding:
             await self._owner.wind_down(self.loop)
 
 
+def _is_under_trio() -> bool:
+    try:
+        return "trio" in sys.modules and bool(sys.modules["trio"].lowlevel.current_task())
+    except RuntimeError:
+        return False
+
+
 class LoopOwner:
     join = staticmethod(tasks.join)
     limit = staticmethod(tasks.limit)
@@ -115,6 +123,11 @@ class LoopOwner:
     ) -> tuple[asyncio.AbstractEventLoop, Callable[[], object], object] | None:
         """Check that the running loop may use the pool. A borrow also ties the pool to it."""
         loop = asyncio._get_running_loop()
+        if loop is None and _is_under_trio():
+            raise WrongLoop(
+                f"pool {pool.name!r} was used under trio, which is not supported; "
+                "async pools need asyncio, or anyio on asyncio"
+            )
         with self._lock:
             old = None if self.binding is None or self.binding.ended else self.binding
             if loop is None or (old and old.loop is not loop and old.loop.is_running()):

@@ -1,5 +1,6 @@
 """The kinds of value that options accept: counts, durations, shares and so on."""
 
+import contextlib
 import inspect
 import operator
 from collections.abc import Callable
@@ -7,6 +8,8 @@ from typing import Any
 
 _INF = float("inf")
 _MAX_COUNT = 2**62  # leaves the core room to add counts in a signed 64-bit integer
+# What the functions that `contextmanager` and `asynccontextmanager` decorate return
+CONTEXT_WRAPPERS = (contextlib._GeneratorContextManager, contextlib._AsyncGeneratorContextManager)
 
 
 class Rule:

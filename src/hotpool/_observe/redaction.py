@@ -19,11 +19,14 @@ _MAX_FRAMES = 64  # of one error; the innermost are kept
 _MYSQL_DRIVERS = ("pymysql", "MySQLdb", "asyncmy")
 
 
+def name_of_type(kind: type) -> str:
+    name = kind.__qualname__
+    return name if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}.{name}"
+
+
 def describe(error: BaseException, show: bool = False) -> str:
     """The type and codes of an error; with `show`, or if hotpool wrote it, its message too."""
-    name = type(error).__qualname__
-    if (module := type(error).__module__) not in ("builtins", "__main__"):
-        name = f"{module}.{name}"
+    name = name_of_type(type(error))
     with suppress(Exception):  # `__str__` and properties are foreign code
         if (show or _is_ours(error)) and (message := str(error)):
             return f"{name}: {message}"

@@ -7,6 +7,7 @@ appear: an object is shown by its type, a key by its alias, and an error by its 
 from __future__ import annotations
 
 import logging
+import warnings
 from typing import Any, Protocol
 
 from hotpool._errors import (
@@ -15,8 +16,8 @@ from hotpool._errors import (
     PoolError,
     ValidationFailed,
 )
-from hotpool._observe.labels import show_key, with_article
-from hotpool._observe.redaction import format_frames, redact
+from hotpool._observe.labels import printable, show_key, with_article
+from hotpool._observe.redaction import format_frames, name_of_type, redact
 from hotpool._observe.stats import Frame, ObjectInfo, site_of
 
 logger = logging.getLogger("hotpool")
@@ -38,6 +39,11 @@ class NotAwaited(TypeError):
     """A function was async where nothing awaits. A class of ours, so that logs show the text."""
 
 
+_MOST_EXCEPTION_TYPES = 32  # that are logged for one pool; a program may make types without end
+_RETURNED_NONE = (
+    "returned None, which fails the object. It must return True for one that is sound, "
+    "even if it raises for one that is not"
+)
 _OBSTACLES = {
     "paused": "",
     "hook": "It was waiting for create, activate or validate",
@@ -93,10 +99,17 @@ def cancelled(pool: PoolView) -> BorrowCancelled:
     return BorrowCancelled(f"the borrow from pool {pool.name!r} was cancelled by its token")
 
 
-def validation_failed(pool: PoolView, attempts: int, hook: str) -> ValidationFailed:
+def validation_failed(pool: PoolView, attempts: int, hook: str, by_none: bool) -> ValidationFailed:
     return ValidationFailed(
         f"pool {pool.name!r} gave up after {attempts} object(s) in a row failed their checks, "
-        f"the last in {hook}"
+        f"the last in {hook}" + (f", which {_RETURNED_NONE}" if by_none else "")
+    )
+
+
+def makes_contexts() -> TypeError:
+    return TypeError(
+        "create makes a context manager with @contextmanager or @asynccontextmanager, which the "
+        "pool would lend without entering it; use Factory.from_context(function) as the factory"
     )
 
 
@@ -122,6 +135,36 @@ def hook_failed(pool: PoolView, source: str, error: BaseException) -> None:
     logger.warning("pool %r: %s raised %s", pool.name, source, error, exc_info=error, extra=extra)
 
 
+def _is_new(reported: set[str], subject: str) -> bool:
+    if subject in reported:
+        return False
+    reported.add(subject)
+    return True
+
+
+def validate_returned_none(pool: PoolView, reported: set[str]) -> None:
+    if _is_new(reported, "validate returned None"):
+        logger.warning("pool %r: validate %s. This is logged once", pool.name, _RETURNED_NONE)
+
+
+def destroyed_by_exception(pool: PoolView, reported: set[str], kind: type[BaseException]) -> None:
+    if issubclass(kind, KeyboardInterrupt | SystemExit) or len(reported) >= _MOST_EXCEPTION_TYPES:
+        return
+    if _is_new(reported, name := name_of_type(kind)):
+        logger.warning(
+            "pool %r: an object is destroyed because %s left its `with` block. If that exception "
+            "leaves objects sound, name it in keep_on. This is logged once for each type",
+            pool.name,
+            printable(name),
+        )
+
+
+def closed_with_loans(pool: PoolView, reported: set[str], count: int, oldest: ObjectInfo) -> None:
+    if _is_new(reported, "closed with loans"):
+        problem = f"was closed with {count} loan(s) still out; the oldest is of"
+        _warn_of_resource(pool, problem, oldest)
+
+
 def leaking(pool: PoolView, info: ObjectInfo) -> None:
     _warn(pool, info, f"has been on loan, unused, for {info.unused_time:.3f} s: a possible leak")
 
@@ -137,6 +180,14 @@ def lease_dropped(pool: PoolView, info: ObjectInfo | None, detached: bool) -> No
     if info is not None:
         result = "it will be destroyed once it is out of use" if detached else "it stays in the set"
         _warn(pool, info, f"had its lease dropped without a release; {result}")
+        _warn_of_resource(pool, "had a lease dropped without a release, on", info)
+
+
+def _warn_of_resource(pool: PoolView, problem: str, info: ObjectInfo) -> None:
+    site = info.borrow_site
+    where = f"borrowed at {site}" if site else "(track_borrows=True would show who borrowed it)"
+    message = f"pool {pool.name!r} {problem} {with_article(info.type)} {where}"
+    warnings.warn(printable(message), ResourceWarning, stacklevel=3)
 
 
 def _warn(pool: PoolView, info: ObjectInfo, problem: str) -> None:

@@ -3,7 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, cast, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypeVar,
+    Unpack,
+    cast,
+    overload,
+)
 
 from hotpool._config.kinds import PoolKind
 from hotpool._config.options import PoolConfig, PoolOptions
@@ -15,6 +26,8 @@ from hotpool.pool_core import AsyncCore, KeyedAsyncCore, PlainAsyncCore, own_fas
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
+P = ParamSpec("P")
+R = TypeVar("R")
 Member = TypeVar("Member")
 
 
@@ -128,6 +141,22 @@ class AsyncPool(AsyncBase[T], PlainAsyncCore[T], Generic[T]):
             raise
         return self
 
+    async def run_in_thread(
+        self, function: Callable[Concatenate[T, P], R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """Borrow an object, and return `function(obj, *args, **kwargs)` from a thread.
+
+        The loan lasts until the function ends, even if the caller is cancelled.
+
+        Args:
+            function: A blocking function, which runs in the loop's default executor.
+            *args: Its arguments, after the object.
+            **kwargs: Its keyword arguments.
+        """
+        from hotpool._asyncio.thread_loan import run_in_thread
+
+        return await run_in_thread(self, self.lease(), function, args, kwargs)
+
     @classmethod
     def of(
         cls,
@@ -217,3 +246,20 @@ class AsyncKeyedPool(Keyed[K, T], AsyncBase[T], KeyedAsyncCore[K, T], Generic[K,
         **options: Unpack[PoolOptions],
     ) -> None:
         self._set_up(factory, (activate, validate, passivate, destroy), name, config, options)
+
+    async def run_in_thread(
+        self, key: K, function: Callable[Concatenate[T, P], R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """Borrow an object for `key`, and return `function(obj, *args, **kwargs)` from a thread.
+
+        The loan lasts until the function ends, even if the caller is cancelled.
+
+        Args:
+            key: The key to borrow for.
+            function: A blocking function, which runs in the loop's default executor.
+            *args: Its arguments, after the object.
+            **kwargs: Its keyword arguments.
+        """
+        from hotpool._asyncio.thread_loan import run_in_thread
+
+        return await run_in_thread(self, self.lease(key), function, args, kwargs)

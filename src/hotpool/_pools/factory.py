@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from hotpool._config.rules import is_async
+from hotpool._observe.reports import makes_contexts
+from hotpool._pools.contexts import OpenContexts, check_maker, is_decorated_generator
 
 T = TypeVar("T")
+Made = TypeVar("Made")
 
 Hook: TypeAlias = Callable[[T], object] | None
 # activate, validate, passivate and destroy, as keyword arguments gave them
@@ -51,10 +55,53 @@ class Factory(Generic[T]):
         """Called in place of `destroy` for an object that was taken back from its borrower."""
         return self.destroy(obj)
 
+    @staticmethod
+    def from_context(
+        make: Callable[..., AbstractAsyncContextManager[Made] | AbstractContextManager[Made]],
+    ) -> Factory[Made]:
+        """A factory that enters a context manager to create an object, and leaves it to destroy it.
+
+        Args:
+            make: Returns a new context manager, which may be async for an async pool. In a keyed
+                pool it is given the key.
+        """
+        check_maker(make)
+        return ContextFactory(make)
+
+
+class ContextFactory(Factory[Any]):
+    def __init__(self, make: Callable[..., object]) -> None:
+        self.make = make
+        self._contexts = OpenContexts()
+
+    def create(self, *key: object) -> Any:
+        return self._contexts.enter(self.make(*key))
+
+    def destroy(self, obj: object, /) -> object:
+        return self._contexts.leave(obj)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.make,)
+
+
+class AsyncContextFactory(ContextFactory):
+    def create(self, *key: object) -> Any:
+        if isinstance(context := self.make(*key), AbstractAsyncContextManager):
+            return self._contexts.enter_async(context)
+        return self._contexts.enter(context)
+
+    def validate(self, obj: object, /) -> bool:
+        return self._contexts.is_open(obj)
+
 
 def read_hooks(factory: object, given: GivenHooks[Any], *, allow_async: bool) -> Hooks:
     """The hooks in the core's order. One that is given overrides the factory's."""
     hooks: Hooks = dict.fromkeys(_NAMES)
+    if isinstance(factory, ContextFactory):
+        if given[-1] is not None:
+            raise TypeError("destroy cannot be given with Factory.from_context, whose exit it is")
+        # Only the pool can say which way to enter a context manager that offers both.
+        factory = (AsyncContextFactory if allow_async else ContextFactory)(factory.make)
     if isinstance(factory, Factory):
         for name in _NAMES:
             method = getattr(factory, name)
@@ -71,6 +118,8 @@ def read_hooks(factory: object, given: GivenHooks[Any], *, allow_async: bool) ->
             "factory must be a callable that makes an object, or a Factory; "
             f"got a {type(factory).__name__}"
         )
+    if is_decorated_generator(hooks["create"]):
+        raise makes_contexts()
     for name, hook in zip(_NAMES[1:], given, strict=False):
         if hook is not None:
             hooks[name] = hook

@@ -325,7 +325,7 @@ class WorkerGroup:
 
     def _close_pool_if_done(self) -> None:
         if self.backlog.closed and not self.backlog:
-            self.pool.close()
+            self.pool._close()
 
     def _drop_backlog(self, make_error: Callable[[], BaseException] | None) -> None:
         """Fail the queued tasks or, given no error, cancel them."""

@@ -236,7 +236,7 @@ class HotPool(_Base[Pool[Record]]):
         self.core.clear()
 
     def _close_core(self) -> None:
-        self.core.close()
+        self.core._close()
 
 
 class AsyncHotPool(_Base[AsyncPool[Record]]):
@@ -272,7 +272,7 @@ class AsyncHotPool(_Base[AsyncPool[Record]]):
 
     def _close_core(self) -> None:
         if in_greenlet():
-            await_only(self.core.close())
+            await_only(self.core._close())
 
 
 def _refuse_memory_database(record: Record) -> None:
