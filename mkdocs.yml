@@ -72,6 +72,7 @@ nav:
       - deque.md
   - In production:
       - overload.md
+      - recipes.md
       - settings.md
       - processes.md
       - secrets.md

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -24,11 +25,17 @@ def samples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", list(filter(samples, PAGES)), ids=label)
+# The recipes need servers and more libraries, so databases/test_recipes.py runs them.
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if samples(page) and page.name != "recipes.md"], ids=label
+)
 def test_samples_run(page, tmp_path):
     script = tmp_path / "samples.py"
     script.write_text("\n".join(samples(page)), "utf-8")
     run = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    absent = re.search(r"No module named '(asyncpg|psycopg)'", run.stderr)
+    if absent and not os.environ.get("HOTPOOL_REQUIRE_SERVERS"):
+        pytest.skip(f"the rest of the page needs {absent[1]}")
     assert run.returncode == 0, run.stderr
 
 

@@ -1,4 +1,4 @@
-"""A private MariaDB and a private PgBouncer on loopback."""
+"""A private MariaDB, PgBouncer and Redis on loopback."""
 
 import os
 import secrets
@@ -102,3 +102,15 @@ def running_pgbouncer(postgres):
             (folder / file).chmod(0o644)
         with _listening([program, "pgbouncer.ini"], folder, server.port):
             yield server
+
+
+@contextmanager
+def running_redis():
+    """Yields its URL."""
+    port = free_port()
+    command = [_program("redis-server", "redis-server"), "--bind", "127.0.0.1", "--port", str(port)]
+    with (
+        tempfile.TemporaryDirectory(prefix="hotpool-redis-") as folder,
+        _listening(command, Path(folder), port),
+    ):
+        yield f"redis://127.0.0.1:{port}"
