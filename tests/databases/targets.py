@@ -113,7 +113,7 @@ class Database:
             self.admin("DROP TABLE IF EXISTS items")
         elif self.family == "mysql":
             self.server = fixture("mariadb")
-            self.admin("DROP TABLE IF EXISTS items")
+            self.admin("SET STATEMENT sql_notes = 0 FOR DROP TABLE IF EXISTS items")
         self.admin("CREATE TABLE items (n integer UNIQUE)")
 
     def close(self):

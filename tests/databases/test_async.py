@@ -2,8 +2,10 @@
 
 import asyncio
 import functools
+import gc
 import pickle
 import sqlite3
+import warnings
 from contextlib import suppress
 from functools import partial
 
@@ -166,6 +168,61 @@ async def test_a_cancellation_at_any_step_tears_no_transaction_and_loses_no_slot
             await pool.release(await pool.borrow())  # once the reset is over
     items = set(db.items())
     assert (items >= set(committed), items) == (True, {-n for n in items})
+
+
+@everywhere
+def test_the_end_of_the_loop_leaves_no_query(db):
+    async def main():
+        tasks.append(asyncio.create_task(endless.block()))
+        await endless.running()
+
+    endless, tasks = Endless(db), []
+    asyncio.run(main())
+    asyncio.run(endless.check_it_left_nothing())
+
+
+@everywhere
+@in_a_loop
+async def test_a_dropped_lease_leaves_no_lock(db):
+    pool = AsyncConnectionPool(db.connect_async, max_size=1)
+    lease = pool.connection()
+    await insert(db, await lease.acquire(), 1)
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        await asyncio.sleep(0)  # the loop lets go of its last results
+        del lease
+        gc.collect()
+    async with pool.connection() as conn:
+        await insert(db, conn, 1)
+    assert db.items() == [1]
+
+
+@on("psycopg_async", "asyncpg", direct=True)
+@in_a_loop
+async def test_a_restart_fails_only_the_loans_that_were_out(db, postgres_server):
+    async def client(number):
+        while not stop.is_set():
+            try:
+                async with pool.connection() as conn:
+                    await run(db, conn, "SELECT pg_sleep(0.001)")
+            except db.errors as error:
+                errors.append(error)
+            else:
+                served.add(number)
+
+    def restart():
+        until(lambda: len(served) == 8)
+        with postgres_server.stopped():
+            until(lambda: pool.stats().create_failures > 3)
+        served.clear()
+        until(lambda: len(served) == 8)
+
+    stop, served, errors = asyncio.Event(), set(), []
+    async with AsyncConnectionPool(db.connect_async, max_size=3) as pool:
+        clients = asyncio.gather(*map(client, range(8)))
+        await asyncio.to_thread(restart)
+        stop.set()
+        await clients
+    assert len(errors) <= 3
 
 
 @everywhere

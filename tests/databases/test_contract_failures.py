@@ -1,5 +1,6 @@
 """What a connection pool promises when its server or its network fails, on every driver."""
 
+import threading
 from contextlib import ExitStack, suppress
 from functools import partial
 
@@ -81,6 +82,14 @@ def test_a_rollback_over_a_dead_link_is_bounded(db, reset_session):
         pool.configure(check_timeout=5)
         with pool.connection() as conn:
             assert (db.value(conn, "SELECT 7"), pool.stats().destroyed) == (7, 1)
+
+
+@on("psycopg", "pymysql", direct=True)
+def test_a_return_runs_on_its_callers_thread(db):
+    threads = []
+    pool = db.pool(reset=lambda conn: threads.append(threading.get_ident()))
+    pool.release(pool.borrow())
+    assert threads == [threading.get_ident()]
 
 
 @on("psycopg", "psycopg2", direct=True)
