@@ -108,7 +108,9 @@ class AsyncConnections(BaseConnections[C]):
         async with asyncio.timeout(self.time_limit()):
             if session is not None:
                 await session.close(conn)
-            elif inspect.isawaitable(closing := conn.close()):
+            # The collector may have begun to close a dropped aiosqlite connection, and a second
+            # close would stop the first.
+            elif getattr(conn, "_running", True) and inspect.isawaitable(closing := conn.close()):
                 await closing
 
     def forget(self, conn: Any, /) -> None:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from hotpool.dbapi._drivers.sqlite import Sqlite3
 from hotpool.dbapi._sessions.awaiting import Awaiting
 from hotpool.dbapi._sessions.base import Recipe, Rows, UnfitConnection, run
 from hotpool.dbapi._sessions.sqlite import SqliteSession
-from hotpool.dbapi._sessions.watch import watch_async_use
+from hotpool.dbapi._sessions.watch import unbind
 
 T = TypeVar("T")
 
@@ -23,7 +25,10 @@ async def _on_thread(conn: Any, step: Callable[..., Coroutine[Any, Any, T]], *ar
 
 
 class Aiosqlite(Awaiting, SqliteSession):
-    """A cancelled task stops waiting, and the connection's thread goes on with its statement."""
+    """A cancelled task stops waiting, and the connection's thread goes on with its statement.
+
+    Until that ends, the loop must not read `in_transaction`, which waits for it in newer SQLite.
+    """
 
     NEEDS = ("_execute", "_conn")
     SETTINGS = ("isolation_level", "row_factory", "text_factory")
@@ -31,7 +36,7 @@ class Aiosqlite(Awaiting, SqliteSession):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
         self._inner = Sqlite3(recipe)
-        self._was_interrupted = False
+        self._calls_begun = self._calls_ended = 0  # each has one thread that writes it
         self._lost_work = False
 
     async def open(self, conn: Any) -> None:
@@ -39,17 +44,36 @@ class Aiosqlite(Awaiting, SqliteSession):
         await super().open(conn)
 
     def watch(self, conn: Any) -> None:
-        watch_async_use(conn, "_execute", self)
+        execute, owner = unbind(conn, "_execute")
+        inner = conn._conn
 
-    def saw_interruption(self, conn: Any) -> None:
-        self._was_interrupted = True
+        def on_thread(function: Callable[[], object]) -> object:
+            had_transaction = False
+            try:
+                had_transaction = inner.in_transaction
+                return function()
+            except Exception as error:
+                if getattr(error, "sqlite_errorname", None) == "SQLITE_INTERRUPT":
+                    self._lost_work |= had_transaction and not inner.in_transaction
+                raise
+            finally:
+                self._calls_ended += 1
+
+        async def watched(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+            self.is_clean = self.is_committed = False
+            self._calls_begun += 1
+            return await execute(owner(), on_thread, partial(function, *arguments, **keywords))
+
+        conn._execute = watched
 
     def is_busy(self, conn: Any) -> bool:
-        return self._was_interrupted
+        return self._calls_begun != self._calls_ended
+
+    def may_have_work(self, conn: Any) -> bool:
+        return self.is_busy(conn) or super().may_have_work(conn)
 
     async def recover(self, conn: Any) -> None:
         inner = conn._conn
-        had_transaction = inner.in_transaction
         # The thread takes calls in order. It may not have begun the statement yet, so keep trying.
         reached = asyncio.ensure_future(conn._execute(int))
         try:
@@ -57,8 +81,6 @@ class Aiosqlite(Awaiting, SqliteSession):
                 inner.interrupt()
         finally:
             reached.cancel()
-        self._was_interrupted = False
-        self._lost_work = had_transaction and not inner.in_transaction
 
     async def commit_block(self, conn: Any) -> None:
         if self._lost_work:
@@ -71,8 +93,9 @@ class Aiosqlite(Awaiting, SqliteSession):
 
     async def close(self, conn: Any) -> None:
         try:
-            if self._was_interrupted:
-                await self.recover(conn)
+            if self.is_busy(conn):
+                with suppress(ValueError):  # closed already
+                    await self.recover(conn)
         finally:
             await super().close(conn)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 def watch_use(conn: Any, name: str, session: Any) -> None:
     """Mark the session as used whenever the method is called."""
-    method, owner = _unbind(conn, name)
+    method, owner = unbind(conn, name)
 
     def watched(*arguments: Any, **keywords: Any) -> Any:
         session.is_clean = session.is_committed = False
@@ -26,7 +26,7 @@ def watch_use(conn: Any, name: str, session: Any) -> None:
 
 def watch_replies(conn: Any, name: str, session: Any) -> None:
     """Also count the calls that end before the server's whole reply has been read."""
-    method, owner = _unbind(conn, name)
+    method, owner = unbind(conn, name)
 
     def watched(*arguments: Any, **keywords: Any) -> Any:
         session.is_clean = session.is_committed = False
@@ -45,7 +45,7 @@ def watch_replies(conn: Any, name: str, session: Any) -> None:
 
 def watch_async_use(conn: Any, name: str, session: Any) -> None:
     """`watch_use` for an async method. It also reports a cancellation."""
-    method, owner = _unbind(conn, name)
+    method, owner = unbind(conn, name)
 
     async def watched(*arguments: Any, **keywords: Any) -> Any:
         session.is_clean = session.is_committed = False
@@ -63,7 +63,7 @@ def watch_async_use(conn: Any, name: str, session: Any) -> None:
 
 def watch_async_replies(conn: Any, name: str, session: Any) -> None:
     """`watch_replies` for an async method."""
-    method, owner = _unbind(conn, name)
+    method, owner = unbind(conn, name)
 
     async def watched(*arguments: Any, **keywords: Any) -> Any:
         session.is_clean = session.is_committed = False
@@ -99,7 +99,7 @@ def is_named(error: BaseException, name: str) -> bool:
     return any(cls.__name__ == name for cls in type(error).__mro__)
 
 
-def _unbind(conn: Any, name: str) -> tuple[Any, weakref.ref[Any]]:
+def unbind(conn: Any, name: str) -> tuple[Any, weakref.ref[Any]]:
     # Through a method, since `conn` may be a tracing library's wrapper round the real one.
     owner = conn.close.__self__
     if name in vars(owner):  # shadowed already, by the application or for an earlier pool
