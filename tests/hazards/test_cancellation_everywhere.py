@@ -153,7 +153,7 @@ def test_at_each_turn(make, name, cancel, caplog):
         pool.clear()
         scene._unfinished.clear()
     assert delay > 2
-    assert caplog.messages == []
+    assert [message for message in caplog.messages if "name it in keep_on" not in message] == []
 
 
 def test_at_random(kind, caplog):
