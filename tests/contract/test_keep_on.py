@@ -1,5 +1,7 @@
 """Which exceptions may leave a `with` block without costing the object."""
 
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -99,3 +101,16 @@ def test_nothing_is_logged_where_keep_on_would_not_help(make, caplog):
         pool.invalidate(obj)
         raise OSError
     assert advice(caplog) == []
+
+
+def test_a_generator_that_is_closed_as_python_exits_logs_nothing():
+    script = """if True:
+        import hotpool
+
+        def rows():
+            with hotpool.Pool(list).lease():
+                yield
+
+        next(unfinished := rows())
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], stderr=subprocess.STDOUT) == b""

@@ -177,7 +177,7 @@ cdef class LeaseState:
             _reports.hook_failed(pool, "keep_on", failure)
             return None
         rest = self.end(RELEASE if harmful is None else FAIL_BLOCK, caller)
-        if destroys:
+        if destroys and not is_finalizing():
             _reports.destroyed_by_exception(pool, pool.reported, harmful)
         return rest
 

@@ -148,9 +148,9 @@ def validate_returned_none(pool: PoolView, reported: set[str]) -> None:
 
 
 def destroyed_by_exception(pool: PoolView, reported: set[str], kind: type[BaseException]) -> None:
-    if issubclass(kind, KeyboardInterrupt | SystemExit) or len(reported) >= _MOST_EXCEPTION_TYPES:
+    if issubclass(kind, KeyboardInterrupt | SystemExit):  # the program is ending
         return
-    if _is_new(reported, name := name_of_type(kind)):
+    if len(reported) < _MOST_EXCEPTION_TYPES and _is_new(reported, name := name_of_type(kind)):
         logger.warning(
             "pool %r: an object is destroyed because %s left its `with` block. If that exception "
             "leaves objects sound, name it in keep_on. This is logged once for each type",
