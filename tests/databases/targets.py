@@ -141,6 +141,8 @@ class Database:
             return self.module.connect(self._path)
         options = self._address() | options
         if self.family == "mysql":
+            if self.driver == "pymysql":
+                options["ssl_disabled"] = True  # or each connect loads the system's certificates
             if self.driver.startswith("connector"):
                 options["use_pure"] = self.driver == "connector"
             return self.module.connect(autocommit=autocommit, **{"database": "test", **options})
@@ -237,8 +239,9 @@ class Database:
             found = f"pg_stat_activity WHERE pid IN ({listed})"
             alive = f"SELECT pg_terminate_backend(pid) FROM {found}"
         else:
-            for back_end in back_ends:
-                self.admin(f"KILL {back_end}")
+            with closing(self.connect()) as conn:
+                for back_end in back_ends:
+                    self.run(conn, f"KILL {back_end}")
             alive = f"SELECT 1 FROM information_schema.processlist WHERE id IN ({listed})"
         until(lambda: not self.admin(alive))
 

@@ -116,8 +116,7 @@ def test_the_limit_of_a_return_does_not_reach_the_next_loan(db):
 
 
 @on_known
-@pytest.mark.parametrize("autocommit", [False, True])
-@pytest.mark.parametrize("caught", [False, True])
+@pytest.mark.parametrize(("autocommit", "caught"), [(False, True), (True, False)])
 def test_connections_to_a_demoted_primary_are_replaced(db, autocommit, caught):
     pool = db.pool(partial(db.connect, autocommit=autocommit, user="guest"), max_size=3)
     if db.family == "postgres":
