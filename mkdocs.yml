@@ -75,6 +75,7 @@ nav:
       - recipes.md
       - settings.md
       - processes.md
+      - budgets.md
       - secrets.md
       - troubleshooting.md
   - Monitoring:
@@ -92,9 +93,11 @@ nav:
       - reference/monitoring.md
       - reference/databases.md
       - reference/workers.md
+      - reference/budgets.md
       - reference/errors.md
   - Background:
       - guarantees.md
       - benchmarks.md
       - migrating.md
       - design.md
+      - budget-stores.md

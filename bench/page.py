@@ -61,6 +61,7 @@ def tables(runs: list[Run]) -> dict[str, str]:
         "waits": waits(runs),
         "tasks": compared("contention", "1,000 tasks on 8: loans"),
         "databases": compared("databases"),
+        "budgets": compared("budgets"),
         "workers": compared("workers"),
         "growth": compared("growth", "pair", "keyed pair", "loan"),
         "footprint": own("footprint", "memory", "import hotpool"),

@@ -1,6 +1,7 @@
 """A pre-forking gunicorn service with one pool, built and even used before the fork.
 
-Each worker process starts with the pool empty, so no two processes ever share a socket.
+Each worker process starts with the pool empty, so no two processes ever share a socket. They all
+share one budget, so a busy worker can use the connections that a quiet one does not need.
 
 Run: pip install gunicorn; python examples/gunicorn_service.py
 It prints its address. Fetch that a few times, and stop it with Ctrl-C.
@@ -18,15 +19,19 @@ from gunicorn.app.base import BaseApplication  # type: ignore[import-untyped]
 from gunicorn.workers.base import Worker  # type: ignore[import-untyped]
 
 from hotpool import Pool
+from hotpool.budget import HostBudget
 
 PROCESSES = 2
 THREADS = 4
-CONNECTION_BUDGET = 5  # for the whole service, while a pool's limit is for one process
+CONNECTIONS = 5  # for the whole service, the master included
+ADDRESS = echo_server.start()
 
+budget = HostBudget("example-echo", CONNECTIONS)
 pool = Pool(
-    partial(socket.create_connection, echo_server.start(), timeout=10),
+    partial(socket.create_connection, ADDRESS, timeout=10),
     destroy=socket.socket.close,
-    max_size=(CONNECTION_BUDGET - 1) // PROCESSES,  # the master has one
+    max_size=THREADS,
+    budget=budget,
 )
 
 
@@ -34,7 +39,8 @@ def app(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[byt
     with pool.lease() as conn:
         number, _ = echo_server.ask(conn, "ping")
     start_response("200 OK", [("Content-Type", "application/json")])
-    return [json.dumps({"process": os.getpid(), "connection": number}).encode()]
+    reply = {"process": os.getpid(), "connection": number, "in_use": budget.stats().used}
+    return [json.dumps(reply).encode()]
 
 
 # Neither hook is needed for safety. They connect early and hang up politely.

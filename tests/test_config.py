@@ -60,6 +60,7 @@ def test_a_keyword_takes_its_fields_type_and_what_is_converted_to_it(name):
 
 def test_defaults():
     assert {name: value for name, value in DEFAULTS.items() if value} == {
+        "weight": 1,
         "max_size": 8,
         "timeout": 30.0,
         "lifo": True,

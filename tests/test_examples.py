@@ -141,9 +141,22 @@ def test_gunicorn_service():
         def both_have_answered():
             for _, body in clients.map(fetch, ["/"] * 40):
                 used[body["process"]].add(body["connection"])
+                assert 1 <= body["in_use"] <= 5
             return len(used) == 2
 
         until(both_have_answered)
     first, second = used.values()
     assert first.isdisjoint(second)
-    assert first | second <= {2, 3, 4, 5}  # 1 is the master's
+    assert 1 not in first | second  # the master's
+
+
+def test_loop_per_thread():
+    busy, *quiet = map(int, re.findall(r"used up to (\d+)", run("loop_per_thread.py")))
+    assert 2 < busy <= 6  # a third of the budget would be 2
+    assert quiet == [1, 1]
+
+
+def test_models_in_memory():
+    output = run("models_in_memory.py")
+    assert list(map(int, re.findall(r"(\d+) MiB in use", output))) == [10, 50, 80, 80, 100, 100]
+    assert "unloading summary\nloading translation" in output

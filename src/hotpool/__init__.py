@@ -30,6 +30,7 @@ __all__ = [
     "BasePool",
     "BlockingDeque",
     "BorrowCancelled",
+    "Budget",
     "CancelToken",
     "Factory",
     "KeyedPool",
@@ -59,14 +60,17 @@ __all__ = [
 
 if TYPE_CHECKING:
     from hotpool._workers import WorkerPool, WorkerStats
+    from hotpool.budget import Budget
 else:
-    # WorkerPool needs `concurrent.futures` and an exit handler, which other users should not get.
-    def __getattr__(name: str) -> object:
-        if name not in ("WorkerPool", "WorkerStats"):
-            raise AttributeError(f"module 'hotpool' has no attribute {name!r}")
-        from hotpool import _workers
+    # Loaded on demand. WorkerPool needs `concurrent.futures` and an exit handler, for one.
+    _MODULES = {"WorkerPool": "_workers", "WorkerStats": "_workers", "Budget": "budget"}
 
-        return getattr(_workers, name)
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'hotpool' has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module(f"hotpool.{_MODULES[name]}"), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

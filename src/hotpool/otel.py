@@ -11,6 +11,7 @@ from hotpool._config.rules import check_function
 from hotpool._extras import needs_extra
 from hotpool._observe.labels import label_pool
 from hotpool._observe.reports import hook_failed
+from hotpool._observe.stats import BudgetStats
 from hotpool._pools.base import BasePool, build_watchers, pools
 from hotpool._workers.group import WorkerThreads
 from hotpool._workers.monitoring import read_pool
@@ -66,6 +67,12 @@ _TASK_GAUGES: dict[str, tuple[str, str, _Read]] = {
         partial(_read_tasks, "waiting"),
     ),
 }
+_BUDGET_GAUGES: dict[str, tuple[str, Callable[[BudgetStats], int]]] = {
+    "limit": ("The limit of a budget", lambda stats: stats.limit),
+    "used": ("What all its holders have taken from it", lambda stats: stats.used),
+    "waiting": ("Borrowers, in any pool, that wait for it", lambda stats: stats.waiting),
+    "unreachable": ("Whether its store is out of reach", lambda stats: int(not stats.reachable)),
+}
 # By the kind of event.
 _COUNTERS = {
     "timeout": ("timeouts", "{timeout}", "Borrows that ran out of time"),
@@ -101,6 +108,14 @@ class _Instruments:
             observe = partial(self._observe, {None: read}, of_class=WorkerThreads)
             meter.create_observable_up_down_counter(
                 f"{prefix}.{name}", [observe], unit, description
+            )
+        # Gauges, since each process gives the whole, and they must not be added up.
+        for name, (description, of_stats) in _BUDGET_GAUGES.items():
+            meter.create_observable_gauge(
+                f"{prefix}.budget.{name}",
+                [partial(self._observe_budgets, of_stats)],
+                "",
+                description,
             )
         self._counters = {
             kind: meter.create_counter(f"{prefix}.{name}", unit, description)
@@ -187,6 +202,15 @@ class _Instruments:
             labels = {} if state is None else {f"{self._prefix}.state": state}
             for name in sums.keys() - unlimited:
                 yield Observation(sums[name], self._attributes(name) | labels)
+
+    def _observe_budgets(
+        self, read: Callable[[BudgetStats], int], options: CallbackOptions
+    ) -> Iterator[Observation]:
+        for pool in pools():
+            if (budget := pool.config.budget) is not None and self._is_listening(pool):
+                labels = {f"{self._prefix}.budget.name": budget.name}
+                value = read(budget._recent_stats())
+                yield Observation(value, self._attributes(pool.name) | labels)
 
 
 _instruments: dict[tuple[MeterProvider | None, str], _Instruments] = {}

@@ -12,6 +12,7 @@ _BUSY_SHARE = 0.25  # of the window, spent in create
 _ADVICE = {
     "exception": "name the harmless exceptions in keep_on",
     "replaced": "raise max_size, so that more keys fit",
+    "budget": "raise the budget's limit",
     "max_idle": "raise max_idle",
     "idle_timeout": "raise idle_timeout or set min_idle",
     "hard_idle_timeout": "raise hard_idle_timeout",

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from hotpool._process.private import check_private
 from hotpool.monitor import _sockets
 from hotpool.monitor._report import FORMAT
 
@@ -31,7 +32,7 @@ class PollResult:
 def poll_processes(directory: Path, pids: Collection[int] | None, pattern: str) -> PollResult:
     sockets = []
     if directory.exists():
-        _sockets.check_private(directory)
+        check_private(directory)
         sockets = [(pid, path) for pid, path in _sockets.find(directory) if not pids or pid in pids]
     with ThreadPoolExecutor(_MAX_THREADS) as threads:
         answers = [

@@ -134,6 +134,21 @@ def _findings(rows: list[_Row]) -> list[Text]:
     return lines
 
 
+def _budgets(trends: list[Trend]) -> list[Text]:
+    """One line for each budget. A plain Budget is one process's, so each process has its own."""
+    lines = {}
+    for trend in trends:
+        if (budget := trend.budget) is not None:
+            is_own = budget["type"] == "Budget" or not budget["reachable"]
+            title = f"{budget['type']} {budget['name']}{f' ({trend.pid})' if is_own else ''}"
+            figures = f"{budget['used']} of {budget['limit']} used, {budget['waiting']} waiting"
+            if not budget["reachable"]:
+                figures = f"out of reach; on its fallback, {figures}"
+            style = "red" if not budget["reachable"] else "yellow" if budget["waiting"] else ""
+            lines[title, budget["limit"]] = _text(f"{title}: {figures}", style)
+    return [lines[identity] for identity in sorted(lines)]
+
+
 def _oldest_loans(trends: list[Trend], most: int) -> Table:
     """One line for all the loans of a pool name that one line of code took."""
     alike = defaultdict(list)
@@ -168,7 +183,10 @@ def draw(result: PollResult, trends: list[Trend], width: int, height: int | None
     if height is not None:
         title += "; q quits"
     findings = _findings(rows) or [_text("Nothing looks wrong.", "green")]
-    head = [_text(title, "dim"), *_truncate(findings, height), *_truncate(notes, height), Text()]
+    head = [_text(title, "dim")]
+    for lines in (findings, _budgets(trends), notes):
+        head += _truncate(lines, height)
+    head.append(Text())
     loans = _oldest_loans(trends, _MAX_LOANS)
     tail: list[RenderableType] = [Text(), loans] if loans.row_count else []
     if height is not None:

@@ -23,9 +23,10 @@ def is_short(trend: Trend) -> bool:
 
 
 def explain_shortage(trend: Trend) -> Finding:
-    if trend.worker_stats is None and (slowness := _slowness(trend)):
+    budget = _budget_in_the_way(trend)
+    if trend.worker_stats is None and not budget and (slowness := _slowness(trend)):
         return State.SLOW, slowness
-    option, limit = _limit(trend)
+    option, limit = (None, budget) if budget else _limit(trend)
     evidence = [f"{_gave_up(trend)}{_waiters(trend)} at {limit}"]
     if demand := _demand(trend):
         evidence.append(demand)
@@ -33,6 +34,17 @@ def explain_shortage(trend: Trend) -> Finding:
     if option and size > trend.config["max_size"]:
         evidence.append(f"try {option}={size}")
     return State.OVERLOADED if _is_overloaded(trend) else State.TOO_SMALL, "; ".join(evidence)
+
+
+def _budget_in_the_way(trend: Trend) -> str | None:
+    budget, cap = trend.budget, trend.config["max_size"] or math.inf
+    if budget is None or sum(trend.now[state] for state in _OBJECT_STATES) >= cap:
+        return None
+    weight = trend.config["weight"] if isinstance(trend.config["weight"], int) else 1
+    seen = [pool["budget"] for _, pool in trend.readings if pool["budget"]]
+    if not any(then["waiting"] or then["used"] + weight > then["limit"] for then in seen):
+        return None
+    return f"budget {budget['name']} ({budget['used']} of {budget['limit']} used)"
 
 
 def _slowness(trend: Trend) -> str | None:

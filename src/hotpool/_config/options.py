@@ -71,6 +71,8 @@ class PoolOptions(TypedDict, total=False):
     min_idle_per_key: int
     min_free_memory: float | None
     memory_limit: int | None
+    budget: rules.BaseBudget | None
+    weight: int | Callable[[Any], int]
 
 
 @dataclass(frozen=True, init=False, kw_only=True)
@@ -309,6 +311,14 @@ class PoolConfig:
     memory_limit: Annotated[int | None, Option(rules.SIZE_LIMIT, ONLY_SOFT)] = None
     """A `SoftPool` destroys idle objects when the process has more resident bytes than this."""
 
+    budget: Annotated[rules.BaseBudget | None, Option(rules.BUDGET, NOT_FIXED)] = None
+    """A limit that this pool shares with others: a `Budget`, `HostBudget` or `RedisBudget`. Each
+    object counts against it from before `create` until after `destroy`."""
+
+    weight: Annotated[int | Callable[[Any], int], Option(rules.WEIGHT, NOT_FIXED)] = 1
+    """How much of the budget one object takes, such as its size in bytes. In a keyed pool, it may
+    be a function of the key."""
+
     def __init__(self, **options: Unpack[PoolOptions]) -> None:
         _store(self, options)
         _check_minimums(self)
@@ -367,6 +377,8 @@ def resolve(
     if not can_validate and options.get("validate_on_borrow"):
         raise ValueError(f"validate_on_borrow=True {NEEDS_VALIDATE.reason}")
     _check_minimums(config)
+    if "weight" in given:
+        _check_weight(config, kind)
     for limit in ("max_size", "max_size_per_key") if config.reserved else ():
         most = getattr(config, limit) if limit not in refusals else None
         if most is not None and config.reserved >= most:
@@ -378,6 +390,17 @@ def _store(config: PoolConfig, options: Mapping[str, object]) -> None:
     given = config.__dict__
     for name, value in options.items():
         given[name] = check(name, value)
+
+
+def _check_weight(config: PoolConfig, kind: PoolKind) -> None:
+    if callable(config.weight):
+        if PoolKind.KEYED not in kind:
+            raise ValueError("weight may be a function only in a keyed pool; give an integer")
+    elif config.budget is not None and config.weight > config.budget.limit:
+        raise ValueError(
+            f"weight must be at most the budget's limit ({config.budget.limit}); "
+            f"got {config.weight}"
+        )
 
 
 def _check_minimums(config: PoolConfig) -> None:

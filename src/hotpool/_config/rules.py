@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from hotpool._observe.stats import BudgetStats
+
 _INF = float("inf")
 _MAX_COUNT = 2**62  # leaves the core room to add counts in a signed 64-bit integer
 # What the functions that `contextmanager` and `asynccontextmanager` decorate return
@@ -29,14 +31,44 @@ class Rule:
         self.allowed = f"{allowed}, or None for {none}" if none else allowed
         self.none = none
 
+    def check(self, name: str, value: object) -> Any:
+        """Return `value` as it is stored, or raise an error that says what `name` allows."""
+        if value is None and self.none:
+            return None
+        try:
+            return self.convert(value)
+        except TypeError:
+            raise TypeError(self.explain(name, value)) from None
+        except (ValueError, OverflowError):
+            raise ValueError(self.explain(name, value)) from None
+
     def explain(self, name: str, value: object) -> str:
         """The message for a value that the option `name` does not accept."""
         message = f"{name} must be {self.allowed}; got {value!r}"
-        if isinstance(value, str) and self.kind != "policy":
+        if isinstance(value, str) and self.kind not in ("policy", "budget"):
             return f"{message} (PoolConfig.from_mapping reads options from text)"
         if isinstance(value, int | float) and value == -1 and self.none in ("no limit", "off"):
             return f"{message} (None means {self.none}, not -1)"
         return message
+
+
+class BaseBudget:
+    """What a pool needs of its budget. The budgets themselves are in `hotpool.budget`."""
+
+    @property
+    def name(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def limit(self) -> int:
+        raise NotImplementedError
+
+    def _recent_stats(self) -> BudgetStats:
+        raise NotImplementedError
+
+    def _account_for(self, pool: Any, old: object) -> Any:
+        """What the core asks before each create. It is `old`, if that is with this budget."""
+        raise NotImplementedError
 
 
 def is_async(function: object) -> bool:
@@ -129,6 +161,16 @@ def _policy(value: object) -> object:
     raise TypeError
 
 
+def _budget(value: object) -> object:
+    if isinstance(value, BaseBudget):
+        return value
+    raise TypeError
+
+
+def _weight(value: object) -> object:
+    return _policy(value) if callable(value) else POSITIVE_COUNT.convert(value)
+
+
 SWITCH = Rule("switch", _switch, "True or False")
 COUNT = _count(0)
 POSITIVE_COUNT = _count(1)
@@ -147,6 +189,8 @@ EXCEPTIONS = Rule(
     _exceptions,
     "an exception class, an iterable of them, or a non-async function of the exception",
 )
+BUDGET = Rule("budget", _budget, "a Budget, HostBudget or RedisBudget", "no budget")
+WEIGHT = Rule("size", _weight, "an integer from 1 to 2**62, or a non-async function of the key")
 POLICY = Rule(
     "policy", _policy, "a non-async callable (info, idle_count, config)", "the idle rules"
 )

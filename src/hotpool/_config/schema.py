@@ -38,14 +38,7 @@ class Schema:
         rule = self.rules.get(name)
         if rule is None:
             raise self.unknown_option(name)
-        if value is None and rule.none:
-            return None
-        try:
-            return rule.convert(value)
-        except TypeError:
-            raise TypeError(rule.explain(name, value)) from None
-        except (ValueError, OverflowError):
-            raise ValueError(rule.explain(name, value)) from None
+        return rule.check(name, value)
 
     def unknown_option(self, name: str) -> TypeError:
         """The error for a name that is no option, with the likeliest one that was meant."""

@@ -243,5 +243,6 @@ _PARSERS: dict[str, tuple[Callable[[str], object], str]] = {
     "batch": (_batch, "a count such as '16' or a share such as '0.25' or '25%'"),
     "size": (_size, "a size such as '1048576', '512MB' or '1GiB'"),
     "switch": (_switch, "yes/no, on/off, true/false or 1/0"),
+    "budget": (_no_text, "a Budget, HostBudget or RedisBudget, given in code"),
     "policy": (_no_text, "a callable, given in code"),
 }

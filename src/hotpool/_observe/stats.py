@@ -116,6 +116,23 @@ class PoolStats:
 
 
 @dataclass(frozen=True)
+class BudgetStats:
+    """A reading of a budget, over all the pools and processes that share it.
+
+    Attributes:
+        limit: The limit in force, which is the lowest that any holder was given.
+        used: The total weight of the objects, including those being created or destroyed.
+        waiting: The number of borrowers in the pools that are waiting for the budget.
+        reachable: Whether the store answers. If not, the other figures are this process's alone.
+    """
+
+    limit: int
+    used: int
+    waiting: int
+    reachable: bool = True
+
+
+@dataclass(frozen=True)
 class ObjectInfo:
     """One pooled object at one moment. It does not refer to the object, nor hold its repr.
 

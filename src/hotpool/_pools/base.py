@@ -72,8 +72,20 @@ class BasePool(Maintained[T]):
             PoolKind.KEYED in kind,
             members,
         )
+        if config.budget is not None:
+            self._join_budget()
         for watch in tuple(build_watchers):
             watch(self)
+
+    def _join_budget(self) -> None:
+        budget = self.config.budget
+        old = self._budget_account
+        self._budget_account = None if budget is None else budget._account_for(self, old)
+
+    def _forked(self) -> None:
+        super()._forked()
+        self._budget_account = None
+        self._join_budget()
 
     def _set_up_fixed(
         self,
@@ -142,9 +154,20 @@ class BasePool(Maintained[T]):
             old, resolve(state.kind, old, options, can_validate=can_validate)
         ):
             old = self.config
+        if "budget" in options or "weight" in options:
+            self._follow_budget(old)
         if self._is_started():
             self._start_maintenance()
         self._trim()
+
+    def _follow_budget(self, old: PoolConfig) -> None:
+        """Objects stay counted as they were when they were made, so a change replaces them."""
+        account = self._budget_account
+        self._join_budget()
+        if self._budget_account is not account or (account and old.weight != self.config.weight):
+            self._give_up_on_return(0)
+            self._outdate()
+        self._allow_creates()
 
     def stats(self) -> PoolStats:
         """Take one consistent reading of the counts and timings. It is safe from any thread."""

@@ -7,6 +7,7 @@ import os
 import time
 from typing import Any
 
+from hotpool._config.rules import BaseBudget
 from hotpool._observe.labels import KeyLabel, label_key, show_key
 from hotpool._observe.redaction import describe
 from hotpool._observe.stats import ObjectInfo
@@ -62,6 +63,7 @@ class Reporter:
             "config": {f.name: getattr(config, f.name) for f in dataclasses.fields(config)},
             "stats": stats.as_dict(),
             "worker_stats": None if tasks is None else tasks.as_dict(),
+            "budget": _budget(config.budget),
             "last_create_error": self._create_error(pool),
             "objects": [
                 {**info.as_dict(), "key": self._key(pool, info.key) if keyed else None}
@@ -91,6 +93,12 @@ class Reporter:
             return None
         text = describe(error, self.error_messages and pool.config.show_errors)
         return " ".join(text[:_MAX_MESSAGE_LENGTH].split())
+
+
+def _budget(budget: BaseBudget | None) -> dict[str, Any] | None:
+    if budget is None:
+        return None
+    return {"name": budget.name, "type": type(budget).__name__, **vars(budget._recent_stats())}
 
 
 def _name_of(value: object) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from hotpool._process.private import check_private
 from hotpool.monitor import _sockets
 from hotpool.pool_core import run_uncounted
 
@@ -21,7 +22,7 @@ class Server:
         if len(bytes(self.path)) > _MAX_PATH_LENGTH:
             raise OSError(f"{directory} is too long a path for a Unix socket; choose a shorter one")
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _sockets.check_private(directory)
+        check_private(directory)
         for pid, path in _sockets.find(directory):
             _sockets.remove_if_stale(pid, path)
         self._listener = socket.socket(socket.AF_UNIX)

@@ -3,7 +3,6 @@
 import os
 import re
 import socket
-import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,16 +20,6 @@ def locate(directory: str | os.PathLike[str] | None) -> Path:
     if not isinstance(directory, str | os.PathLike):
         raise TypeError(f"directory must be a path or None; got {directory!r}")
     return Path(directory).absolute()
-
-
-def check_private(directory: Path) -> None:
-    """Anyone can make a directory in /tmp first, to read reports or plant false ones."""
-    found = directory.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
-        raise PermissionError(
-            f"{directory} must be a directory (not a link) of user {os.geteuid()} with mode "
-            f"drwx------; it is {stat.filemode(found.st_mode)} and belongs to user {found.st_uid}"
-        )
 
 
 def new_path(directory: Path) -> Path:

@@ -30,6 +30,11 @@ class Metric:
     kind: Literal["gauge", "counter", "histogram"]
     help: str
     labels: tuple[str, ...] = ("pool",)
+    is_shared: bool = False  # each pool and process gives the whole, so they are not added up
+
+
+def _of_budget(help: str) -> Metric:
+    return Metric("gauge", help, ("pool", "budget"), is_shared=True)
 
 
 METRICS = {
@@ -42,6 +47,10 @@ METRICS = {
     "hotpool_key_waiting": Metric("gauge", "Borrowers waiting for one key.", ("pool", "key")),
     "hotpool_queued_tasks": Metric("gauge", "Tasks of a WorkerPool that no thread has taken."),
     "hotpool_waiting_submitters": Metric("gauge", "Callers waiting for room in a WorkerPool."),
+    "hotpool_budget_limit": _of_budget("The limit of the pool's budget."),
+    "hotpool_budget_used": _of_budget("What all its holders have taken from the budget."),
+    "hotpool_budget_waiting": _of_budget("Borrowers, in any pool, that wait for the budget."),
+    "hotpool_budget_unreachable": _of_budget("Whether the budget's store is out of reach."),
     "hotpool_borrows": Metric("counter", "Loans begun."),
     "hotpool_returns": Metric("counter", "Loans ended."),
     "hotpool_timeouts": Metric("counter", "Borrows that ran out of time."),
@@ -73,6 +82,12 @@ def gauges(
     if tasks is not None:
         yield ("hotpool_queued_tasks",), tasks.queued
         yield ("hotpool_waiting_submitters",), tasks.waiting
+    if (budget := config.budget) is not None:
+        of_budget = budget._recent_stats()
+        yield ("hotpool_budget_limit", budget.name), of_budget.limit
+        yield ("hotpool_budget_used", budget.name), of_budget.used
+        yield ("hotpool_budget_waiting", budget.name), of_budget.waiting
+        yield ("hotpool_budget_unreachable", budget.name), int(not of_budget.reachable)
     if key_label is not None and isinstance(pool, Keyed):
         for key in pool.keys():  # noqa: SIM118
             label, of_key = label_key(key, key_label), pool.stats(key)

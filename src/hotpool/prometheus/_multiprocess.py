@@ -18,7 +18,13 @@ from hotpool.prometheus._reader import PoolReader
 _INTERVAL = 1.0
 
 _gauges = {
-    name: Gauge(name, metric.help, metric.labels, registry=None, multiprocess_mode="livesum")
+    name: Gauge(
+        name,
+        metric.help,
+        metric.labels,
+        registry=None,
+        multiprocess_mode="livemax" if metric.is_shared else "livesum",
+    )
     for name, metric in METRICS.items()
     if metric.kind == "gauge"
 }

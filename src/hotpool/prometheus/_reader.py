@@ -14,7 +14,7 @@ from hotpool._pools.base import BasePool, close_watchers, pools
 from hotpool._process.fork import after_fork
 from hotpool._process.weak_registry import WeakRegistry
 from hotpool._workers.monitoring import Reading, read_pool
-from hotpool.prometheus._metrics import Counts, Gauges, counts, gauges, minus, plus
+from hotpool.prometheus._metrics import METRICS, Counts, Gauges, counts, gauges, minus, plus
 
 MAX_CLOSED_NAMES = 100  # names that are exported although they have no pool
 _SHORT_LIVED = "(short-lived)"
@@ -50,7 +50,9 @@ class PoolReader:
             reading = self.count(pool, name)
             if reading and not pool.closed and (self._include_unused or pool._is_started()):
                 for series, value in gauges(pool, *reading, key_label):
-                    gauge_values[name][series] = gauge_values[name].get(series, 0.0) + value
+                    both = gauge_values[name].get(series, 0.0), value
+                    is_shared = METRICS[series[0]].is_shared
+                    gauge_values[name][series] = max(both) if is_shared else sum(both)
         with self._lock:
             increases, self._increases, self._unseen_names = self._increases, {}, set()
         return gauge_values, increases

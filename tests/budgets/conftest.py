@@ -1,0 +1,57 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from hotpool.budget import Budget, HostBudget, RedisBudget
+
+from .tools import Worker, running_redis
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with running_redis() as server:
+        server.wait_until_up_for(2)
+        yield server
+
+
+@pytest.fixture(params=["process", "host", "redis"])
+def store(request):
+    return request.param
+
+
+@pytest.fixture
+def budget_of(store, request, tmp_path):
+    """Builds a budget from its limit. Those of one test share their files or keys."""
+    if store == "process":
+        return Budget
+    if store == "host":
+        if os.name != "posix":
+            pytest.skip("needs POSIX")
+        return lambda limit: HostBudget("test", limit, tmp_path)
+    url, name = request.getfixturevalue("redis_server").url, os.urandom(8).hex()
+    return lambda limit: RedisBudget(url, name, limit, expiry=2)
+
+
+@pytest.fixture
+def closing():
+    """Closes a threaded pool after the test."""
+    with ExitStack() as stack:
+
+        def closing(pool):
+            stack.callback(pool.close)
+            return pool
+
+        yield closing
+
+
+@pytest.fixture
+def worker():
+    with ExitStack() as stack:
+
+        def start(pool):
+            worker = Worker(pool)
+            stack.callback(worker.kill)
+            return worker
+
+        yield start

@@ -1,0 +1,135 @@
+"""Budgets that real processes share, and what happens when one is killed, stopped or forked."""
+
+import os
+import time
+from functools import partial
+
+import pytest
+from databases.postgres_server import running_postgres
+from support import spawn, until
+
+from hotpool import Pool, PoolTimeout
+from hotpool.budget import BudgetStats
+from hotpool.dbapi import ConnectionPool
+
+from .tools import stopped
+
+pytestmark = [pytest.mark.once, pytest.mark.skipif(os.name != "posix", reason="needs POSIX")]
+
+
+@pytest.fixture(params=["host", "redis"])
+def store(request):
+    return request.param
+
+
+@pytest.fixture
+def pool(budget_of, closing):
+    return closing(Pool(object, budget=budget_of(3), max_size=None))
+
+
+def test_room_moves_from_an_idle_process_to_a_waiting_one(pool, worker):
+    other = worker(pool)
+    other("borrow(3)")
+    with pytest.raises(PoolTimeout, match="3 of 3 used"):
+        pool.borrow(0.2)
+    other("release()")
+    pool.borrow(), pool.borrow()
+    assert other("pool.num_idle") == 1
+
+
+def test_a_busy_process_cannot_starve_a_quiet_one(pool, worker):
+    worker(pool).send("load(8, 60, 0.002)")
+    until(lambda: pool.config.budget.stats().waiting)
+    assert pool.borrow(5)
+
+
+def test_a_killed_process_loses_its_shares(store, pool, worker):
+    other = worker(pool)
+    other("borrow(3)")
+    waiter = spawn(pool.borrow)
+    until(lambda: pool.config.budget.stats().waiting)
+    other.kill()
+    if store == "host":
+        assert pool.config.budget.stats().used <= 1
+    waiter.result()
+    assert pool.config.budget.stats().used == 1
+
+
+def test_a_stopped_holder_does_not_hold_up_the_others(pool, worker):
+    frozen, running = worker(pool), worker(pool)
+    frozen("borrow(2), release()")
+    running("borrow(1), release()")
+    with stopped(frozen.process):
+        pool.borrow()
+        assert running("pool.num_idle") == 0
+
+
+def test_a_stopped_waiter_loses_its_place(pool, worker):
+    loans = [pool.borrow() for _ in range(3)]
+    frozen = worker(pool)
+    frozen.send("borrow(1)")
+    until(lambda: pool.config.budget.stats().waiting)
+    with stopped(frozen.process):
+        pool.invalidate(loans.pop())
+        assert pool.borrow()
+
+
+def test_a_forked_child_holds_none_of_its_parents_shares(pool, worker):
+    parent, budget = worker(pool), pool.config.budget
+    parent("borrow(2)")
+    child = parent("fork_and_borrow()")
+    try:
+        until(lambda: budget.stats().used == 3)
+        parent.process.kill()
+        until(lambda: budget.stats().used == 1)
+    finally:
+        os.kill(child, 9)
+    until(lambda: budget.stats().used == 0)
+
+
+def test_the_lowest_limit_of_any_holder_applies(budget_of, closing, worker):
+    budget = budget_of(4)
+    pool = closing(Pool(object, budget=budget))
+    for obj in [pool.borrow() for _ in range(3)]:
+        pool.release(obj)
+    lower = worker(Pool(object, budget=budget_of(2)))
+    lower("borrow(1)")
+    until(lambda: budget.stats() == BudgetStats(limit=2, used=2, waiting=0))
+    assert pool.num_idle == 1
+    lower("pool.close(), release()")
+    assert len({pool.borrow() for _ in range(4)}) == 4
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with running_postgres() as server:
+        yield server
+
+
+def test_sixteen_processes_never_pass_the_cap_as_postgres_counts(postgres, budget_of, worker):
+    import psycopg
+
+    from .postgres import connect
+
+    # PostgreSQL refuses any connection beyond this, so no moment escapes the check.
+    role, cap = f"capped_{os.urandom(4).hex()}", 12
+    postgres.query(
+        f"CREATE ROLE {role} LOGIN PASSWORD '{postgres.password}' CONNECTION LIMIT {cap}"
+    )
+    url = postgres.url.replace("hotpool:", f"{role}:", 1)
+    pool = ConnectionPool(partial(connect, url), budget=budget_of(cap), max_size=cap, timeout=40)
+    workers = [worker(pool) for _ in range(16)]
+    for each in workers:
+        each("1")
+    for place, each in enumerate(workers):
+        each.send("load(16, 3, 0.01)" if place == 0 else "load(2, 3, 0.01, pause=0.3)")
+    loans = spawn(lambda: [each.receive() for each in workers])
+    counts = []
+    with psycopg.connect(postgres.url, autocommit=True) as conn:
+        while not loans.done():
+            query = "SELECT count(*) FROM pg_stat_activity WHERE usename = %s"
+            counts += conn.execute(query, [role]).fetchone()
+            time.sleep(0.01)
+    assert min(loans.result()) > 0
+    assert max(counts) == cap
+    assert sum(each("pool.stats().create_failures") for each in workers) == 0
