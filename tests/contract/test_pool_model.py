@@ -1,6 +1,8 @@
 """Random sequences of calls, checked against a model of a few lists."""
 
+import random
 from collections import Counter
+from dataclasses import dataclass, field
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,9 +15,9 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from support import Boom, Driver, kinds
+from support import Boom, Driver, kinds, spawn, until
 
-from hotpool import NotBorrowed, PoolExhausted
+from hotpool import BorrowCancelled, CancelToken, NotBorrowed, PoolExhausted, PoolOverloaded
 
 STEP = 1000  # seconds of the test clock; the limits fall between steps, so real time cannot matter
 NO_LIMIT = 10**9
@@ -253,3 +255,204 @@ def test_a_pool_follows_the_model(kind):
             suppress_health_check=list(HealthCheck),
         ),
     )
+
+
+# Waiters. Every action is followed by a random time, so long that real time cannot matter.
+
+LONG = 100_000
+
+
+@dataclass(eq=False)
+class Borrower:
+    priority: int = 0
+    arrived: float = 0
+    passed_over_until: float = 0
+    was_passed_over: bool = False
+    token: CancelToken = field(default_factory=CancelToken)
+
+    def start(self, pool):
+        self.outcome = spawn(pool.borrow, cancel=self.token, priority=self.priority)
+
+
+class QueueModel:
+    """Who holds a loan and who waits, by the rules of docs/overload.md."""
+
+    def __init__(self, max_size, reserved, fair, target_wait):
+        self.size, self.reserved, self.fair, self.target = max_size, reserved, fair, target_wait
+        self.holders, self.waiters, self.shed = [], [], []
+        self.now = self.loans = self.passed_over = 0
+        self.patience = self.began = self.loans_before = self.last_give_up = self.calm_since = 0
+        self.queue_began = self.emptied_by_shedding = 0
+
+    def is_past(self, time):
+        assert abs(self.now - time) > 20, "this seed depends on real time"
+        return self.now > time
+
+    def has_room(self, priority):
+        urgent = sum(holder.priority > 0 for holder in self.holders)
+        kept = 0 if priority > 0 else max(self.reserved - urgent, 0)
+        return len(self.holders) + kept < self.size
+
+    def first(self):
+        return min(
+            self.waiters, key=lambda it: (-it.priority, it.passed_over_until > 0, it.arrived)
+        )
+
+    def lend(self, borrower):
+        self.holders.append(borrower)
+        self.loans += 1
+
+    def arrive(self, borrower):
+        if self.has_room(borrower.priority):
+            return self.lend(borrower)
+        if self.target and not self.waiters:
+            emptied = self.emptied_by_shedding
+            if not emptied or self.is_past(emptied + 10 * self.target):
+                self.queue_began = self.now
+        self.waiters.append(borrower)
+
+    def leave_queue(self, waiter, is_shed=False):
+        self.waiters.remove(waiter)
+        if not self.waiters:
+            self.patience, self.emptied_by_shedding = 0, self.now if is_shed else 0
+
+    def start_episode(self, patience):
+        self.patience, self.began, self.loans_before = patience, self.now, self.loans
+
+    def give_up(self, waiter):
+        if waiter.priority <= 0 and not self.fair:
+            self.last_give_up = self.now
+            was_next = waiter is self.first() and not waiter.passed_over_until
+            if was_next and waiter.arrived > self.calm_since:
+                self.start_episode(self.now - waiter.arrived)
+        self.leave_queue(waiter)
+
+    def review_episode(self):
+        if self.patience and self.is_past(self.began + 20 * self.patience):
+            per_loan = (self.now - self.began) / max(self.loans - self.loans_before, 1)
+            stopped = self.is_past(self.last_give_up + 2 * self.patience)
+            if stopped or len(self.waiters) * per_loan < self.patience:
+                self.patience, self.calm_since = 0, self.now
+            else:
+                self.start_episode(self.patience)
+
+    def passes_over(self, waiter):
+        if waiter.priority > 0 or waiter.passed_over_until:
+            return False
+        self.review_episode()
+        end = min(waiter.arrived, self.began) + 20 * self.patience
+        if not self.patience or self.is_past(end):
+            return False
+        if self.is_past(waiter.arrived + self.patience / 2):
+            waiter.passed_over_until = end
+            self.passed_over += not waiter.was_passed_over
+            waiter.was_passed_over = True
+        return waiter.passed_over_until > 0
+
+    def release(self, holder):
+        self.holders.remove(holder)
+        while self.waiters and self.has_room(self.first().priority):
+            for waiter in self.waiters:
+                if self.is_past(waiter.passed_over_until):
+                    waiter.passed_over_until = 0
+            if not self.passes_over(first := self.first()):
+                self.leave_queue(first)
+                self.lend(first)
+
+    def advance(self, seconds):
+        self.now += seconds
+        if self.target and self.waiters and self.is_past(self.queue_began + 10 * self.target):
+            for waiter in self.waiters.copy():
+                if waiter.priority <= 0 and self.is_past(waiter.arrived + self.target):
+                    self.leave_queue(waiter, is_shed=True)
+                    self.shed.append(waiter)
+
+
+@kinds("capped")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_size": 1, "reserved": 0, "fair": False, "target_wait": None},
+        {"max_size": 3, "reserved": 1, "fair": False, "target_wait": None},
+        {"max_size": 2, "reserved": 0, "fair": True, "target_wait": None},
+        {"max_size": 2, "reserved": 1, "fair": False, "target_wait": 4 * LONG},
+    ],
+    ids=["default", "reserved", "fair", "target_wait"],
+)
+def test_waiters_follow_the_model(make, options):
+    pool, model = make(timeout=None, eviction_interval=None, **options), QueueModel(**options)
+    pool.add(model.size)
+    chance = random.Random(1)
+
+    def agree():
+        until(
+            lambda: (pool.num_active, pool.num_waiting) == (len(model.holders), len(model.waiters))
+        )
+        assert all(holder.outcome.result() for holder in model.holders)
+        assert all(type(waiter.outcome.exception()) is PoolOverloaded for waiter in model.shed)
+        stats = pool.stats()
+        assert (stats.passed_over, stats.shed) == (model.passed_over, len(model.shed))
+
+    def give_up(waiter):
+        model.give_up(waiter)
+        waiter.token.cancel()
+        assert type(waiter.outcome.exception()) is BorrowCancelled
+
+    for _ in range(250):
+        seconds = chance.uniform(0.5, 1.5) * LONG * (100 if chance.random() < 0.02 else 1)
+        model.advance(seconds)
+        pool.advance(seconds)
+        agree()
+        action = chance.random()
+        if action < 0.55 - 0.01 * len(model.waiters) or not model.holders:
+            borrower = Borrower(chance.choice([0] * 12 + [-1, 1, 2]), model.now)
+            model.arrive(borrower)
+            borrower.start(pool)
+        elif action < 0.8 or not model.waiters:
+            model.release(holder := chance.choice(model.holders))
+            pool.release(holder.outcome.result())
+        else:
+            give_up(chance.choice([model.first(), model.first(), chance.choice(model.waiters)]))
+        agree()
+    assert bool(model.shed) == bool(model.target)
+    assert bool(model.passed_over) != model.fair
+    for waiter in model.waiters.copy():
+        give_up(waiter)
+    pool.configure(reserved=0)
+
+
+@kinds("capped")
+def test_an_outage_within_the_grace_fails_nobody(make):
+    size = 3
+    pool = make(max_size=size, timeout=None, eviction_interval=None, create_grace=LONG)
+    chance, borrowers = random.Random(1), []
+    alive, is_up, ran_short = pool.add(size), True, 0
+
+    def served():
+        return [borrower for borrower in borrowers if borrower.outcome.done()]
+
+    for _ in range(120):
+        action = chance.random()
+        if action < 0.1:
+            is_up = not is_up
+            pool.factory.heal() if is_up else pool.factory.fail("create", times=None)
+        elif action < 0.6 - 0.05 * len(borrowers) or (not served() and len(borrowers) < 8):
+            borrowers.append(Borrower(chance.choice([0, 0, 1])))
+            borrowers[-1].start(pool)
+        elif served():
+            borrowers.remove(holder := chance.choice(served()))
+            breaks = chance.random() < 0.4
+            (pool.invalidate if breaks else pool.release)(holder.outcome.result())
+            alive -= breaks
+        wanted = min(len(borrowers), size)
+        alive = max(alive, wanted) if is_up else alive
+        lent = min(alive, wanted)
+        ran_short += lent < wanted
+        pool.advance(1)  # past the pause before the next try
+        expected = lent, len(borrowers) - lent
+        until(lambda expected=expected: (len(served()), pool.num_waiting) == expected)
+        assert all(borrower.outcome.result() for borrower in served())
+        assert pool.settle().idle == alive - lent
+    assert ran_short > 10
+    for borrower in borrowers:
+        borrower.token.cancel()
