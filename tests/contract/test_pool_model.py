@@ -328,7 +328,7 @@ class QueueModel:
         self.leave_queue(waiter)
 
     def review_episode(self):
-        if self.patience and self.is_past(self.began + 20 * self.patience):
+        if self.patience and self.is_past(self.began + 4 * self.patience):
             per_loan = (self.now - self.began) / max(self.loans - self.loans_before, 1)
             stopped = self.is_past(self.last_give_up + 2 * self.patience)
             if stopped or len(self.waiters) * per_loan < self.patience:
@@ -340,7 +340,7 @@ class QueueModel:
         if waiter.priority > 0 or waiter.passed_over_until:
             return False
         self.review_episode()
-        end = min(waiter.arrived, self.began) + 20 * self.patience
+        end = min(waiter.arrived + 20 * self.patience, self.began + 4 * self.patience)
         if not self.patience or self.is_past(end):
             return False
         if self.is_past(waiter.arrived + self.patience / 2):

@@ -3,9 +3,12 @@
 # passed over. docs/overload.md describes the rule for users.
 
 cdef enum:
-    # An episode lasts this many times P. A waiter of that age has shown that it is patient, and is
-    # never passed over, so nobody starves.
-    EPISODE_LENGTH = 20
+    # An episode lasts this many times P, and is renewed if need be. It is short, since those that
+    # it passes over may fail although arrival order could by now have served them all.
+    EPISODE_LENGTH = 4
+    # A waiter of this many times P has shown that it is patient. It is never passed over, so
+    # nobody starves.
+    PATIENT_AGE = 20
     STANDING_TARGETS = 10  # a queue that has lasted this many times `target_wait` is not a burst
 
 
@@ -67,7 +70,7 @@ cdef int64_t passed_over_until(Request* request, int64_t now) noexcept nogil:
     if not current_patience(scope, now) and scope.root != NULL and not has_capacity(scope.root):
         scope = scope.root
     cdef int64_t patience = current_patience(scope, now)
-    cdef int64_t until = min(request.arrived + EPISODE_LENGTH * patience, episode_end(scope))
+    cdef int64_t until = min(request.arrived + PATIENT_AGE * patience, episode_end(scope))
     return until if patience and request.arrived + patience // 2 <= now < until else 0
 
 
