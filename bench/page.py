@@ -1,4 +1,4 @@
-"""Renders docs/benchmarks.md and its chart from saved results: python -m bench.page RESULT...
+"""Renders docs/benchmarks.md and its charts from saved results: python -m bench.page RESULT...
 
 To add a section, write its text in page_template.txt and add its table to `tables` below.
 """
@@ -13,11 +13,12 @@ from string import Template
 import matplotlib.pyplot as plt
 from tabulate import tabulate
 
+from bench.loads import CAPACITY, PATIENCE, SIZE
 from bench.rows import Row, show
 
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
-PACKAGES = ["hotpool", "Cython", "SQLAlchemy", "DBUtils", "pondpond"]
+PACKAGES = ["hotpool", "Cython", "SQLAlchemy", "DBUtils", "pondpond", "psycopg-pool", "asyncpg"]
 PACKAGES += ["generic-connection-pool", "asyncio-connection-pool"]
 
 
@@ -60,8 +61,12 @@ def tables(runs: list[Run]) -> dict[str, str]:
         "slow_paths": compared("slow_paths", "cold", "refusal", "async with"),
         "waits": waits(runs),
         "tasks": compared("contention", "1,000 tasks on 8: loans"),
+        "overload": overload(runs[0]),
+        "outage": outage(runs[0]),
+        "overload_alone": compared("overload"),
         "databases": compared("databases"),
         "budgets": compared("budgets"),
+        "django": compared("django"),
         "workers": compared("workers"),
         "growth": compared("growth", "pair", "keyed pair", "loan"),
         "footprint": own("footprint", "memory", "import hotpool"),
@@ -131,6 +136,35 @@ def waits(runs: list[Run]) -> str:
     return by_run(runs, ["Pool"], lines)
 
 
+def useful_rates(run: Run) -> dict[float, dict[str, float]]:
+    """For each load, as a multiple of capacity, each pool's rate of requests done in time."""
+    prefix = "bench/test_bad_days.py::test_overload"
+    return {it["times"]: it["rates"] for name, it in run.tests.items() if name.startswith(prefix)}
+
+
+def overload(run: Run) -> str:
+    return markdown(
+        [
+            {"Offered": f"{times * CAPACITY:,.0f}"} | {name: f"{rates[name]:.0f}" for name in rates}
+            for times, rates in useful_rates(run).items()
+        ]
+    )
+
+
+def outage(run: Run) -> str:
+    return markdown(
+        [
+            {
+                "Pool": name,
+                "Failed requests": str(result["failures"]),
+                "Attempts to connect": str(result["connects"]),
+                "Serving again after": f"{result['recovery'] * 1000:.0f} ms",
+            }
+            for name, result in run.tests["bench/test_bad_days.py::test_outage"]["outages"].items()
+        ]
+    )
+
+
 def machine(run: Run) -> list[Line]:
     info, cpu = run.machine, run.machine["cpu"]
     facts = {
@@ -144,8 +178,6 @@ def machine(run: Run) -> list[Line]:
 
 
 def chart(runs: list[Run], path: Path) -> None:
-    # Text stays text, and the same results give the same file.
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "hotpool", "font.size": 9})
     size = (8, 0.5 + 2.1 * len(runs))
     figure, panels = plt.subplots(
         len(runs), figsize=size, sharex=True, squeeze=False, layout="constrained"
@@ -166,13 +198,34 @@ def chart(runs: list[Run], path: Path) -> None:
     figure.savefig(path, metadata={"Date": None})
 
 
+def overload_chart(run: Run, path: Path) -> None:
+    rates = useful_rates(run)
+    offered = [0, *(times * CAPACITY for times in rates)]
+    figure, panel = plt.subplots(figsize=(8, 3.4), layout="constrained")
+    panel.axhline(CAPACITY, color="#adb5bd", linestyle=":", label="capacity")
+    colours = ["#d9480f", "#f59f00", "#495057", "#868e96", "#1971c2"]
+    for name, colour, marker in zip(rates[2], colours, "os^vD", strict=True):
+        useful = [0, *(at_load[name] for at_load in rates.values())]
+        panel.plot(offered, useful, color=colour, marker=marker, markersize=5, label=name)
+    title = f"PostgreSQL, {SIZE} connections, callers that give up after {PATIENCE:g} s"
+    panel.set_title(title, loc="left", fontweight="bold")
+    panel.set(xlabel="requests offered each second", ylabel="finished in time each second")
+    panel.set_xlim(left=0)
+    panel.legend(frameon=False, loc="center right")
+    panel.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, metadata={"Date": None})
+
+
 def main(paths: list[str]) -> None:
     if not paths:
         sys.exit("There are no saved results: run `make bench` first.")
     runs = [Run(Path(path)) for path in paths]
     template = Template((HERE / "page_template.txt").read_text(encoding="utf-8"))
     (DOCS / "benchmarks.md").write_text(template.substitute(tables(runs)), encoding="utf-8")
+    # Text stays text, and the same results give the same file.
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "hotpool", "font.size": 9})
     chart(runs, DOCS / "benchmarks.svg")
+    overload_chart(runs[0], DOCS / "overload.svg")
 
 
 if __name__ == "__main__":
