@@ -100,7 +100,7 @@ def alone(row: Row) -> Line:
 def beside(row: Row) -> Line:
     figures = f"{show(row.measured, row.unit)} ({show(row.yardstick, row.unit)})"
     # A test may give one path both a time and a count, and each needs its own line.
-    path = row.path if row.unit in ("s", "/s") else f"{row.path} ({row.unit})"
+    path = row.path if row.unit in ("s", "/s", "") else f"{row.path} ({row.unit})"
     return (path, row.yardstick_name), figures
 
 

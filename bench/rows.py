@@ -48,7 +48,7 @@ def show(value: float, unit: str = "s") -> str:
     }.get(unit, [(1, unit)])
     rounded = abs(float(f"{value:.3g}"))  # 999.9 ms reads as 1 s
     size, name = next((scale for scale in scales if rounded >= scale[0]), scales[-1])
-    return f"{digits(value / size)} {name}"
+    return f"{digits(value / size)} {name}".rstrip()
 
 
 def table(rows: Iterable[Row]) -> str:

@@ -158,9 +158,7 @@ def test_outage(bench: Bench, server: Server) -> None:
     bench.saved.update(outages=outages)
     for name in OURS:
         ours, case = outages[name], f"PostgreSQL down for 1 s, {name}"
-        bench.row(f"{case}: failures", ours["failures"], "connections", SIZE, "in all", at_most=1)
+        bench.row(f"{case}: failures", ours["failures"], "connections", SIZE, "", at_most=1)
         theirs = outages["psycopg_pool"]["connects"]
-        bench.row(
-            f"{case}: connects", ours["connects"], "psycopg_pool", theirs, "in all", at_most=1
-        )
+        bench.row(f"{case}: connects", ours["connects"], "psycopg_pool", theirs, "", at_most=1)
         bench.row(f"{case}: served again after", ours["recovery"], "the limit", 0.25, at_most=1)

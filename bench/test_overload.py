@@ -84,7 +84,7 @@ def test_callers_give_up(bench: Bench, kind: str, times: int, validate: bool) ->
     case = f"{kind}, {times} times capacity{', validate' if validate else ''}"
     bench.row(f"{case}: in time", load.useful_rate(), "capacity", CAPACITY, "/s", at_least=0.85)
     creates = stats.created - SIZE
-    bench.row(f"{case}: creates", creates, "loans", stats.borrowed, "in all", at_most=0.05)
+    bench.row(f"{case}: creates", creates, "loans", stats.borrowed, "", at_most=0.05)
 
 
 @pytest.mark.parametrize("times", [2, 5])
@@ -112,7 +112,7 @@ def test_a_burst(bench: Bench) -> None:
 
     with Pool(object, max_size=SIZE, target_wait=TARGET) as pool, ThreadPoolExecutor(size) as many:
         [[shed]] = bench.rounds(lambda: sum(many.map(is_shed, range(size))), rounds=1)
-    bench.row("threads, a burst of 8 targets: shed", shed, "requests", size, "in all", at_most=0)
+    bench.row("threads, a burst of 8 targets: shed", shed, "requests", size, "", at_most=0)
 
 
 @pytest.mark.parametrize("reserved", [0, 1])
