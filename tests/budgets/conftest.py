@@ -15,7 +15,7 @@ def redis_server():
         yield server
 
 
-@pytest.fixture(params=["process", "host", "redis"])
+@pytest.fixture(params=["process", "host", pytest.param("redis", marks=pytest.mark.once)])
 def store(request):
     return request.param
 

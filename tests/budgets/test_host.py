@@ -70,6 +70,7 @@ def test_two_paths_to_one_directory_are_one_budget(tmp_path, closing):
     assert HostBudget("db", 5, tmp_path / "link").stats().used == 1
 
 
+@pytest.mark.once
 def test_an_unused_budget_keeps_no_thread_file_or_descriptor(tmp_path):
     run_python(f"""
         import os, threading, psutil

@@ -1,12 +1,14 @@
 """Budgets that real processes share, and what happens when one is killed, stopped or forked."""
 
+import itertools
 import os
+import pickle
 import time
 from functools import partial
 
 import pytest
 from databases.postgres_server import running_postgres
-from support import spawn, until
+from support import run_python, spawn, until
 
 from hotpool import Pool, PoolTimeout
 from hotpool.budget import BudgetStats
@@ -98,6 +100,46 @@ def test_the_lowest_limit_of_any_holder_applies(budget_of, closing, worker):
     assert pool.num_idle == 1
     lower("pool.close(), release()")
     assert len({pool.borrow() for _ in range(4)}) == 4
+
+
+@pytest.mark.parametrize("store", ["host"])
+def test_dask_workers_share_the_budget_of_a_pool_that_they_are_sent(budget_of):
+    distributed = pytest.importorskip("distributed")
+
+    def task(pool, _):
+        with pool.lease():
+            began = time.monotonic()
+            time.sleep(0.02)
+            return began, time.monotonic(), os.getpid()
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
+    with (
+        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        cluster.get_client() as client,
+    ):
+        pool = Pool(object, budget=budget_of(1))
+        loans = sorted(client.gather(client.map(partial(task, pool), range(12))))
+    assert len({pid for _, _, pid in loans}) == 2
+    assert all(first[1] <= second[0] for first, second in itertools.pairwise(loans))
+
+
+def test_greenlets_share_a_budget(budget_of):
+    pytest.importorskip("gevent")
+    run_python(f"""
+        from gevent import monkey
+        monkey.patch_all()
+        import gevent, pickle, hotpool
+
+        budget = pickle.loads({pickle.dumps(budget_of(2))!r})
+        pools = [hotpool.Pool(object, budget=budget) for _ in range(3)]
+
+        def use(pool):
+            with pool.lease(10):
+                gevent.sleep(0.01)
+                assert sum(pool.num_active for pool in pools) <= 2
+
+        gevent.joinall([gevent.spawn(use, pool) for pool in pools * 4], raise_error=True)
+    """)
 
 
 @pytest.fixture(scope="module")

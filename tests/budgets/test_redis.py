@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import pickle
+import threading
 import time
 
 import pytest
@@ -96,6 +97,30 @@ def test_a_hung_server_blocks_no_loop_and_forgets_no_holder(fragile, worker):
             until(lambda: budget.stats() == BudgetStats(4, 4, 0))
 
     asyncio.run(main())
+
+
+def test_a_slow_server_delays_creates_but_not_loans(fragile, closing):
+    budget, stalled, done = on(fragile, 3, fallback=0), threading.Event(), threading.Event()
+    pool = closing(Pool(object, budget=budget))
+    first = pool.borrow()
+
+    def stall():
+        while not done.is_set():
+            with stopped(fragile.process):
+                stalled.set()
+                done.wait(0.6)  # longer than a borrower waits for an answer
+            time.sleep(0.003)
+
+    stalling = spawn(stall)
+    try:
+        stalled.wait()
+        borrowers = [spawn(pool.borrow) for _ in range(3)]
+        pool.release(first)
+        assert len({borrower.result() for borrower in borrowers}) == 3
+    finally:
+        done.set()
+        stalling.result()
+    until(lambda: budget.stats() == BudgetStats(3, 3, 0))
 
 
 @pytest.mark.parametrize("room_was_taken", [False, True])

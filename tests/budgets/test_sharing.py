@@ -2,12 +2,13 @@
 
 import asyncio
 import gc
+import signal
 import threading
 import time
 from contextlib import contextmanager
 
 import pytest
-from support import Boom, spawn, until
+from support import Boom, run_python, spawn, until
 
 from hotpool import (
     AsyncPool,
@@ -151,6 +152,32 @@ def test_tasks_cancelled_at_any_moment_leave_nothing_taken(budget_of):
 
     asyncio.run(main())
     until(lambda: budget.stats() == BudgetStats(2, 0, 0))
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX signals")
+def test_interrupts_at_any_moment_leave_nothing_taken():
+    run_python("""
+        import gc, random, signal
+        from hotpool import Budget, Pool
+        from support import until
+
+        def interrupt(*_):
+            raise KeyboardInterrupt
+
+        signal.signal(signal.SIGALRM, interrupt)
+        random.seed(1)
+        pool = Pool(object, budget=(budget := Budget(3)), max_uses=1)
+        for _ in range(500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 2e-3))
+                while True:
+                    with pool.lease(10):
+                        pass
+            except KeyboardInterrupt:
+                pass
+        gc.collect()
+        until(lambda: budget.stats().used == pool.num_idle + pool.num_active == 0)
+    """)
 
 
 def test_the_longest_idle_object_goes_first_and_no_more_than_is_needed(budget_of, new):

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 from hotpool._config.options import check
 from hotpool._maintenance import clock
 from hotpool.budget._policy import PATIENT_IDLE, SHORTEST_IDLE
-from hotpool.budget._replies import Reply, Share, TaskReply, ThreadReply
+from hotpool.budget._replies import Reply, TaskReply
+from hotpool.budget._shares import Share
 from hotpool.budget._store import Row
 from hotpool.pool_core import AsyncCore, time_left
 
@@ -74,7 +75,11 @@ class Account:
         weight = self._weigh(pool, key)
         if for_borrower and (ready := self._ready.pop(key, None)):
             return ready[0]
-        reply = TaskReply() if isinstance(pool, AsyncCore) else ThreadReply()
+        if (want := self._wants.get(key)) is not None:  # the pool is told when that changes
+            if for_borrower:
+                want.asked = clock.now()
+            return None
+        reply = TaskReply() if isinstance(pool, AsyncCore) else Reply()
         longest = _BORROWERS_WAIT if for_borrower else _FILLS_WAIT
         try:
             self.agent.ask(self, key, weight, for_borrower, reply)
@@ -198,16 +203,15 @@ class Account:
 
     def give_up(self, amount: int, row: Row) -> None:
         """Set what the pool owes now, which may be nothing."""
-        pool = self._open_pool()
-        if pool is None or pool._budget_account is not self:
-            self._asked_at = None
-            return
         now = clock.now()
         objects = -(-amount // row.unit)
         if not objects:
             self._asked_at = None
         elif self._asked_at is None:
             self._asked_at = self._gave_at = now
+        pool = self._open_pool()
+        if pool is None or pool._budget_account is not self:
+            return  # it delivers nothing, so others will soon be asked
         if objects:
             is_idle = row.seen - row.idle_since >= SHORTEST_IDLE
             self._needed_before = (row.idle_since if is_idle else now) + PATIENT_IDLE

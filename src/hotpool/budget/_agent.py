@@ -21,7 +21,8 @@ from hotpool._process.fork import after_fork
 from hotpool._process.weak_registry import WeakRegistry
 from hotpool.budget._account import Account
 from hotpool.budget._policy import Plan
-from hotpool.budget._replies import Reply, Share
+from hotpool.budget._replies import Reply
+from hotpool.budget._shares import Debts, Share
 from hotpool.budget._store import MemoryStore, Row, Store, StoreUnavailable, View
 from hotpool.pool_core import BlockingDeque, start_thread
 
@@ -56,6 +57,8 @@ class Agent:
         self._inbox: BlockingDeque[Message] = BlockingDeque()
         self._thread: dict[None, object] = {}
         self._accounts: dict[str, Account] = {}  # those that have a row, or had one
+        self._changed: set[Account] = set()  # since the last round
+        self._debts = Debts(self._inbox.append)
         self._due = math.inf
         self._retry_at = self._refresh_at = 0.0
         self._last_woken: tuple[set[str], float] = (set(), 0.0)
@@ -80,6 +83,10 @@ class Agent:
     def look_again(self) -> None:
         self.tell(_nothing)
 
+    def set_limit(self, account: Account, limit: int) -> None:
+        account.limit = limit
+        self._post(lambda: self._note_change(account))
+
     def read(self, wait: float = _READING_WAIT) -> None:
         """Bring `view` up to date with all that was posted before, unless the store is slow."""
         reader: BlockingDeque[None] = BlockingDeque()
@@ -94,7 +101,7 @@ class Agent:
 
     def prepare_for_exit(self) -> None:
         if self._thread:
-            self._inbox.append(self._store.expire_soon)
+            self.tell(self._expire_soon)
             self.read()
 
     def _post(self, message: Message) -> None:
@@ -144,11 +151,11 @@ class Agent:
     def _answer(
         self, account: Account, key: object, weight: int, for_borrower: bool, reply: Reply | None
     ) -> None:
-        self._accounts[account.id] = account
+        self._note_change(account)
         share = None
         if for_borrower:
             account.note_borrower()
-        if reply is not None and not account.is_waiting:
+        if reply is not None and reply.is_awaited and not account.is_waiting:
             share = self._take(account, key, weight, in_turn=False)
         if share is None and for_borrower:
             account.join_line(key, weight)
@@ -162,14 +169,57 @@ class Agent:
         if not self._use_store(take):
             return None
         account.add(key, weight)
-        return Share(partial(self._inbox.append, partial(account.remove, key, weight)))
+        return self._debts.new_share(partial(self._repay, account, key, weight))
+
+    def _repay(self, account: Account, key: object, weight: int) -> None:
+        self._note_change(account)
+        account.remove(key, weight)
+
+    def _expire_soon(self) -> None:
+        self._store.expire_soon()
+        self._due = 0.0
+
+    def _note_change(self, account: Account) -> None:
+        self._accounts[account.id] = account
+        self._changed.add(account)
 
     def _round(self) -> None:
-        is_due = clock.now() >= self._due
+        changed, self._changed = self._changed, set()
+        if clock.now() >= self._due:
+            self._due = math.inf
+            self._share_out()
+        elif not self._write_if_calm(changed):
+            self._share_out()
+        while self._readers:
+            self._readers.pop().append(None)
+
+    def _write_if_calm(self, changed: set[Account]) -> bool:
+        """While there is room for all, a create need not read every other pool of the process."""
+        if not self._is_calm() or any(a.is_waiting or a.needs_watching for a in changed):
+            return False
+        self.view = self._use_store(
+            lambda store: store.write([self._row(account, store) for account in changed])
+        )
+        for account in changed:
+            if not account.held:
+                del self._accounts[account.id]
+        next_renewal = min(self._due, clock.now() + self._store.renew_every)
+        self._due = next_renewal if self._accounts else math.inf
+        return self._is_calm()
+
+    def _is_calm(self) -> bool:
+        view = self.view
+        return not (
+            self.problem or view.waiting or view.used > view.limit or view.line(clock.now())
+        )
+
+    def _share_out(self) -> None:
+        """Write every row, and do this process's part of the plan."""
         for account in self._accounts.values():
             account.drop_stale()
         plan = self._make_plan()
-        if self._serve(plan):
+        has_served = self._serve(plan)
+        if any(row.pool in self._accounts for row in plan.grants):
             plan = self._make_plan()
         own = {row.pool: row for row in self.view.rows if row.pool in self._accounts}
         for name, account in self._accounts.copy().items():
@@ -179,11 +229,9 @@ class Agent:
                 del self._accounts[name]
         look = self._next_look(plan)
         self._wake_others(plan, look)
-        self._due = min(math.inf if is_due else self._due, clock.now() + look)
         if any(row.pool in own for row in plan.grants):
-            self._due = min(self._due, clock.now() + _SOONEST_LOOK)
-        while self._readers:
-            self._readers.pop().append(None)
+            look = 0 if has_served else _SOONEST_LOOK  # the second: another process was quicker
+        self._due = min(self._due, clock.now() + look) if self._accounts else math.inf
 
     def _make_plan(self) -> Plan:
         self.view = self._use_store(lambda store: store.write(self._rows(store)))
@@ -192,20 +240,22 @@ class Agent:
         return Plan(View.of([]) if is_over_fallback else self.view, clock.now())
 
     def _serve(self, plan: Plan) -> bool:
-        """Take what the plan grants to this process, and return whether it granted anything."""
+        """Take what the plan grants to this process, and return whether any of it was got."""
         accounts = [self._accounts[row.pool] for row in plan.grants if row.pool in self._accounts]
+        has_served = False
         for account in accounts:
             want = account.next_want()
             if want and (share := self._take(account, want.key, want.weight, in_turn=True)):
                 account.serve(want, share)
-        return bool(accounts)
+                has_served = True
+        return has_served
 
     def _next_look(self, plan: Plan) -> float:
         """The seconds until the next round, unless a message comes first."""
         now = clock.now()
         looks = [math.inf]
         for account in self._accounts.values():
-            looks.append(self._store.renew_every if self.problem is None else _RETRY_DELAY)
+            looks.append(self._store.renew_every if self.problem is None else self._retry_at - now)
             looks.append(_FAR_LOOK if account.is_waiting else math.inf)
             looks.append(_WATCH if account.needs_watching else math.inf)
         for row in plan.line:
@@ -251,7 +301,7 @@ class Agent:
                         *(self._label, str(error), self.fallback),
                     )
                 self.problem = str(error)
-                self._retry_at = clock.now() + _RETRY_DELAY
+                self._retry_at = clock.now() + min(_RETRY_DELAY, self._store.renew_every)
         stand_in = MemoryStore()
         stand_in.write(self._rows(stand_in))
         return use(stand_in)

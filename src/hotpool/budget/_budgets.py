@@ -95,8 +95,7 @@ class Budget(BaseBudget):
 
     def _account_for(self, pool: Any, old: object) -> Account:
         if isinstance(old, Account) and old.agent is self._agent:
-            old.limit = self._limit
-            self._agent.look_again()
+            self._agent.set_limit(old, self._limit)
             return old
         return Account(self._agent, self._limit, pool)
 

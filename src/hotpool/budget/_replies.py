@@ -2,44 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty
-from typing import Protocol
 
 from hotpool._errors import PoolClosed
+from hotpool.budget._shares import Share
 from hotpool.pool_core import BlockingDeque
 
 
-class Share:
-    """What one object has taken from a budget."""
+class Reply:
+    """For a thread, whose `receive` blocks and never suspends."""
 
-    __slots__ = ("_unpaid",)
-
-    def __init__(self, repay: Callable[[], None]) -> None:
-        self._unpaid = [repay]
-
-    def repay(self) -> None:
-        """Safe on any thread and in a finalizer. Only the first call counts."""
-        try:
-            repay = self._unpaid.pop()
-        except IndexError:
-            return
-        repay()
-
-    __del__ = repay
-
-
-class Reply(Protocol):
-    def send(self, share: Share | None) -> None:
-        """A share that comes too late is dropped, which repays it."""
-
-
-class ThreadReply:
     def __init__(self) -> None:
         self._box: BlockingDeque[Share | None] = BlockingDeque()
 
+    @property
+    def is_awaited(self) -> bool:
+        return not self._box.closed
+
     def send(self, share: Share | None) -> None:
+        """A share that comes too late is dropped, which repays it."""
         with suppress(PoolClosed):
             self._box.append(share)
 
@@ -56,7 +38,7 @@ class ThreadReply:
             self._box.popleft(0)
 
 
-class TaskReply(ThreadReply):
+class TaskReply(Reply):
     def __init__(self) -> None:
         import asyncio
 
