@@ -148,6 +148,32 @@ def postgres():
         yield server
 
 
+@pytest.mark.parametrize("store", ["host"])
+def test_djangos_aliases_share_a_budget(postgres, budget_of):
+    pytest.importorskip("django")
+    output = run_python(f"""
+        import pickle
+        from django.conf import settings
+        from django.db import OperationalError, connections
+
+        database = dict(
+            ENGINE="hotpool.django.postgresql", NAME="postgres", USER="hotpool", HOST="127.0.0.1",
+            PORT={postgres.port}, PASSWORD={postgres.password!r},
+            POOL=dict(budget=pickle.loads({pickle.dumps(budget_of(1))!r}), timeout="1s"),
+        )
+        settings.configure(DATABASES=dict(default=database, other=dict(database)))
+        connections["default"].connect()
+        try:
+            connections["other"].connect()
+        except OperationalError as error:
+            print(error)
+        connections["default"].close()
+        connections["other"].connect()
+        connections["other"].close()
+    """)
+    assert "its budget, <HostBudget 'test': 1 of 1 used>" in output
+
+
 def test_sixteen_processes_never_pass_the_cap_as_postgres_counts(postgres, budget_of, worker):
     import psycopg
 
