@@ -157,7 +157,7 @@ def test_tasks_cancelled_at_any_moment_leave_nothing_taken(budget_of):
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX signals")
 def test_interrupts_at_any_moment_leave_nothing_taken():
     run_python("""
-        import gc, random, signal
+        import gc, logging, random, signal
         from hotpool import Budget, Pool
         from support import until
 
@@ -165,6 +165,7 @@ def test_interrupts_at_any_moment_leave_nothing_taken():
             raise KeyboardInterrupt
 
         signal.signal(signal.SIGALRM, interrupt)
+        logging.disable()  # an interrupt may make `with` drop its lease, which is logged
         random.seed(1)
         pool = Pool(object, budget=(budget := Budget(3)), max_uses=1)
         for _ in range(500):
