@@ -13,7 +13,7 @@ PY := $(VENV)/bin/python
 INSTALL := $(PY) -m pip install --quiet --disable-pip-version-check
 # One empty file for each finished step of the set-up.
 DONE := $(VENV)/.done
-CORE := pool_core.pyx $(shell find src/core -type f)
+CORE := pool_core.pyx $(shell find src/core src/hotpool/include -type f)
 FREE_THREADED := $(filter %t,$(ABI))
 GIL_ONLY := $(if $(FREE_THREADED),say-what-is-left-out,$(DONE)/group-gil-only)
 HAS_MYSQL_LIBRARY := $(shell pkg-config --exists libmariadb 2>/dev/null && echo yes)
@@ -40,7 +40,8 @@ test-sqlalchemy-2.0: build $(TEST_TOOLS)
 lint: build $(DONE)/group-lint
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
-	PATH="$(abspath $(VENV))/bin:$$PATH" cython-lint $(filter %.pyx %.pxi %.pxd,$(CORE))
+	PATH="$(abspath $(VENV))/bin:$$PATH" cython-lint $(filter %.pyx %.pxi,$(CORE)) \
+	    src/hotpool/capi.pxd $(wildcard examples/*/*.pyx tests/*/*.pyx bench/*.pyx)
 	$(PY) tools/check_core.py
 	$(VENV)/bin/lint-imports --no-cache
 	$(PY) -m mypy

@@ -70,6 +70,7 @@ nav:
       - django.md
       - workers.md
       - deque.md
+      - compiled.md
   - In production:
       - overload.md
       - recipes.md

@@ -84,6 +84,7 @@ include "src/core/api/pool.pxi"
 include "src/core/api/thread_pools.pxi"
 include "src/core/api/async_pools.pxi"
 include "src/core/api/task_timer.pxi"
+include "src/core/api/capsule.pxi"
 
 # BlockingDeque, which shares the building blocks and the thread runtime
 include "src/core/deque/records.pxi"

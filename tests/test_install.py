@@ -1,6 +1,7 @@
 """pip installs a working, compiled, typed package from an sdist, a wheel and a git URL."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -77,6 +78,7 @@ def install_and_check(requirement, folder):
     python = folder / "venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     run(sys.executable, "-m", "pip", "--python", python, "install", requirement, cwd=folder)
     run(python, "-c", CHECK, cwd=folder)
+    return python
 
 
 @pytest.mark.parametrize("pattern", ["*.tar.gz", "*.whl"], ids=["sdist", "wheel"])
@@ -87,3 +89,17 @@ def test_installs_from_a_distribution(dist, pattern, tmp_path):
 
 def test_installs_from_a_git_url(repository, tmp_path):
     install_and_check(f"git+{repository.as_uri()}", tmp_path)
+
+
+def test_users_modules_build_against_the_wheel(dist, tmp_path):
+    (wheel,) = dist.glob("*.whl")
+    python = install_and_check(wheel, tmp_path)
+    tools = ["Cython", "setuptools"]
+    run(sys.executable, "-m", "pip", "--python", python, "install", *tools, cwd=tmp_path)
+    modules = shutil.copytree(ROOT / "tests/compiled", tmp_path / "modules")
+    example = shutil.copytree(ROOT / "examples/native_buffers", tmp_path / "example")
+    sample = re.search("```cython\n(.*?)```", (ROOT / "docs/compiled.md").read_text(), re.DOTALL)
+    (modules / "from_manual.pyx").write_text(sample[1])
+    for folder in (modules, example):
+        run(python, "setup.py", "build_ext", "--build-lib", modules, cwd=folder)
+    run(python, "check.py", cwd=modules)

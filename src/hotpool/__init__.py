@@ -1,5 +1,6 @@
 """A fast object pool for threads and asyncio that never loses a slot."""
 
+import os
 from typing import TYPE_CHECKING
 
 from hotpool._config.options import PoolConfig, PoolOptions
@@ -54,9 +55,16 @@ __all__ = [
     "WorkerPool",
     "WorkerStats",
     "WrongLoop",
+    "get_include",
     "pools",
     "time_left",
 ]
+
+
+def get_include() -> str:
+    """The directory of `hotpool.h`, for the include paths of a Cython or C extension."""
+    return os.path.join(os.path.dirname(__file__), "include")
+
 
 if TYPE_CHECKING:
     from hotpool._workers import WorkerPool, WorkerStats

@@ -1,0 +1,56 @@
+# The functions behind hotpool.h, through which compiled callers reach the threaded pools.
+
+from cpython.pycapsule cimport PyCapsule_New
+
+cdef extern from "hotpool.h":
+    const int HOTPOOL_API_VERSION
+    const char* HOTPOOL_CAPSULE_NAME
+    ctypedef struct HotpoolApi:
+        int version
+        object (*borrow)(object pool)
+        object (*borrow_key)(object pool, object key)
+        int (*release)(object pool, object obj) except -1
+        int (*invalidate)(object pool, object obj) except -1
+
+
+cdef object wrong_kind(object pool, str function, str kinds):
+    return TypeError(f"{function}() in hotpool's C API takes {kinds}, not {type(pool).__name__}")
+
+
+cdef inline object borrow_from_c(PoolState pool, object key):
+    obj = borrow_bare(pool, key, Ellipsis, None, <object>DEFAULT_PRIORITY)
+    if unlikely(type(obj) is Borrow):
+        raise (<Borrow>obj).take_error()
+    return obj
+
+
+cdef object api_borrow(object pool):
+    if unlikely(not isinstance(pool, PlainThreadCore)):
+        raise wrong_kind(pool, "borrow", "a Pool or a SoftPool")
+    return borrow_from_c(<PoolState>pool, None)
+
+
+cdef object api_borrow_key(object pool, object key):
+    if unlikely(not isinstance(pool, KeyedThreadCore)):
+        raise wrong_kind(pool, "borrow_key", "a KeyedPool")
+    return borrow_from_c(<PoolState>pool, key)
+
+
+cdef int api_release(object pool, object obj) except -1:
+    if unlikely(not isinstance(pool, ThreadCore)):
+        raise wrong_kind(pool, "release", "a threaded pool")
+    give_back(<PoolState>pool, obj, 0, False, RELEASE, MOVES_ON)
+    return 0
+
+
+cdef int api_invalidate(object pool, object obj) except -1:
+    if unlikely(not isinstance(pool, ThreadCore)):
+        raise wrong_kind(pool, "invalidate", "a threaded pool")
+    give_back(<PoolState>pool, obj, 0, False, INVALIDATE, MOVES_ON)
+    return 0
+
+
+cdef HotpoolApi c_api = HotpoolApi(
+    HOTPOOL_API_VERSION, api_borrow, api_borrow_key, api_release, api_invalidate
+)
+_C_API = PyCapsule_New(&c_api, HOTPOOL_CAPSULE_NAME, NULL)
