@@ -34,6 +34,7 @@ include "src/core/ledger/overload.pxi"
 include "src/core/ledger/queue.pxi"
 include "src/core/ledger/dispatch.pxi"
 include "src/core/ledger/outage.pxi"
+include "src/core/ledger/caches.pxi"
 include "src/core/ledger/lock.pxi"
 # and then the transitions, which take the lock
 include "src/core/ledger/keys.pxi"

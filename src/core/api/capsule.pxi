@@ -50,7 +50,10 @@ cdef int api_invalidate(object pool, object obj) except -1:
     return 0
 
 
-cdef HotpoolApi c_api = HotpoolApi(
-    HOTPOOL_API_VERSION, api_borrow, api_borrow_key, api_release, api_invalidate
-)
+cdef HotpoolApi c_api
+c_api.version = HOTPOOL_API_VERSION
+c_api.borrow = api_borrow
+c_api.borrow_key = api_borrow_key
+c_api.release = api_release
+c_api.invalidate = api_invalidate
 _C_API = PyCapsule_New(&c_api, HOTPOOL_CAPSULE_NAME, NULL)

@@ -7,9 +7,10 @@ cdef class Lease(LeaseState):
 
     cdef inline object borrow(self, bint by_statement):
         cdef Loan loan
+        cdef PyObject* pool = self.kept_pool
         self.start_acquiring(by_statement)
         try:
-            obj = acquire(self.pool, self.obj, &self.terms, self.cancel, &loan)
+            obj = acquire(<PoolState>pool, self.obj, &self.terms, self.cancel, &loan)
             if unlikely(type(obj) is Borrow):
                 raise (<Borrow>obj).take_error()
         except BaseException:
@@ -62,7 +63,7 @@ cdef class AsyncLease(LeaseState):
 
     cdef inline Borrowing borrow(self, bint by_statement):
         check_unused(self.phase)
-        cdef Borrowing coroutine = new_borrowing(self.pool, self.obj, &self.terms, self.cancel)
+        cdef Borrowing coroutine = new_borrowing(self.pool(), self.obj, &self.terms, self.cancel)
         coroutine.lease = self
         coroutine.by_statement = by_statement
         return coroutine
@@ -71,7 +72,7 @@ cdef class AsyncLease(LeaseState):
         return self.borrow(True)
 
     def __aexit__(self, error_type, error, traceback, /):
-        pool = self.pool
+        pool = self.pool()
         # A task that is being cancelled must not be kept waiting by a slow hook.
         cdef bint interrupted = error_type is not None and not isinstance(error, Exception)
         rest = self.end_block(error_type, error, MOVES_ON if interrupted else AWAITS)
@@ -88,7 +89,7 @@ cdef class AsyncLease(LeaseState):
 
     def release(self):
         """Give back the object that `acquire` returned."""
-        pool = self.pool
+        pool = self.pool()
         if self.phase == HELD:
             pool.runtime.enter(pool, False)
         return joined(pool, self.end_explicitly(AWAITS))
@@ -128,7 +129,8 @@ cdef inline LeaseState new_lease(type kind, PoolState pool, object key, object t
     else:
         lease = AsyncLease.__new__(AsyncLease)
     lease.terms = terms
-    lease.pool = pool
+    lease.keeper = keeper_of(pool)
+    lease.kept_pool = <PyObject*>pool
     if key is not None:  # on 3.11 even storing None costs: all of them count on one word
         lease.obj = key
     if cancel is not None:

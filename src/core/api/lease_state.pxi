@@ -63,7 +63,8 @@ cdef object harmful_type(object error_type, object error, object keep_on):
 @cython.no_gc_clear
 @cython.trashcan(True)
 cdef class LeaseState:
-    cdef PoolState pool
+    cdef object keeper  # None once it is a spare
+    cdef PyObject* kept_pool
     cdef object obj  # the key until the loan begins
     cdef object cancel
     cdef object on_exit
@@ -77,6 +78,9 @@ cdef class LeaseState:
     def __init__(self):
         raise TypeError("a lease comes from pool.lease()")
 
+    cdef inline PoolState pool(self):
+        return None if self.keeper is None else <PoolState>self.kept_pool
+
     def __del__(self):
         self.finalized = True
         if unlikely(self.phase == HELD) and not is_mid_fork() and not is_finalizing():
@@ -84,7 +88,7 @@ cdef class LeaseState:
 
     cdef int recover(self) except -1:
         """Free the slot of a lease dropped with its loan open. The object may still be in use."""
-        cdef PoolState pool = self.pool
+        cdef PoolState pool = self.pool()
         cdef Ending ending = DETACH
         self.phase = ENDED
         if not self.is_current():
@@ -105,7 +109,7 @@ cdef class LeaseState:
     cdef bint is_current(self) except -1:
         if is_in_fork_finalizer():
             return False
-        return touch_loan(self.pool.ledger, <PyObject*>self.obj, self.serial) == CURRENT
+        return touch_loan(self.pool().ledger, <PyObject*>self.obj, self.serial) == CURRENT
 
     cdef inline Phase move(self, Phase old, Phase new) noexcept:
         """Change phase if it is `old`, and return what it was."""
@@ -130,14 +134,15 @@ cdef class LeaseState:
         if self.move(HELD, ENDED) != HELD:
             return NO_OBJECT
         obj, self.obj = self.obj, None
-        pool = self.pool
+        cdef PyObject* pool = self.kept_pool
+        _keeper = self.keeper  # a spare has none
         if HAS_GIL and not self.finalized:
             self.keep_as_spare()
-        return give_back(pool, obj, self.serial, True, ending, caller)
+        return give_back(<PoolState>pool, obj, self.serial, True, ending, caller)
 
     cdef inline void keep_as_spare(self) noexcept:
         global spare_lease
-        self.pool = None
+        self.keeper = None
         if unlikely(
             self.cancel is not None or self.on_exit is not None or self.keep_on is not None
         ):
@@ -163,7 +168,7 @@ cdef class LeaseState:
         return self.end_failed_block(error_type, error, caller)
 
     cdef object end_failed_block(self, object error_type, object error, Caller caller):
-        cdef PoolState pool = self.pool
+        cdef PoolState pool = self.pool()
         if self.phase != HELD:
             return NO_OBJECT
         try:
@@ -190,5 +195,5 @@ cdef class LeaseState:
 
     def __repr__(self):
         phase = ("ended", "unused", "acquiring", "held")[<int>self.phase]
-        place = "" if self.phase == ENDED else f" on pool {self.pool.name!r}"
+        place = "" if self.phase == ENDED else f" on pool {self.pool().name!r}"
         return f"<{type(self).__name__}{place}, {phase}>"

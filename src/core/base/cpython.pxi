@@ -19,6 +19,7 @@ cdef extern from "Python.h":
     ctypedef struct ThreadState "PyThreadState":
         PyObject* context
     ThreadState* current_thread_state "PyThreadState_Get" () nogil
+    uint64_t thread_id "PyThreadState_GetID" (ThreadState* state) nogil
     ctypedef struct PyMethodDef
     ctypedef struct PyMethodDescrObject:
         PyMethodDef* d_method

@@ -38,6 +38,22 @@ static inline void hp_lock(hp_mutex *mutex) {
 #define hp_unlock pthread_mutex_unlock
 #endif
 
+/* What the per-thread caches need. With a GIL there are none. */
+#if HP_HAS_GIL
+#define HP_CACHE_COUNT 1
+#define hp_publish(place, pointer) ((void)0)
+#define hp_load_published(place) NULL
+#else
+#define HP_CACHE_COUNT 64
+#define hp_publish _Py_atomic_store_ptr_release
+#define hp_load_published _Py_atomic_load_ptr_acquire
+#endif
+#if HP_HAS_GIL || PY_VERSION_HEX < 0x030E0000
+#define hp_defer_reference_count(obj) ((void)(obj))
+#else
+#define hp_defer_reference_count PyUnstable_Object_EnableDeferredRefcount
+#endif
+
 /* A value that changes every hp_tick_ns(), and is far cheaper to read than the time. */
 #if defined(__linux__)
 #define HP_HAS_TICK 1

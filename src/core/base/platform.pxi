@@ -17,6 +17,11 @@ cdef extern from "platform.h" nogil:
         pass
     void lock_mutex "hp_lock" (Mutex* mutex)
     void unlock_mutex "hp_unlock" (Mutex* mutex)
+    enum:
+        CACHE_COUNT "HP_CACHE_COUNT"
+    void publish "hp_publish" (void* place, void* pointer)
+    void* load_published "hp_load_published" (void* place)
+    void defer_reference_count "hp_defer_reference_count" (object obj)
     const bint HAS_TICK "HP_HAS_TICK"
     int64_t current_tick "hp_tick" ()
     int64_t tick_length "hp_tick_ns" ()

@@ -90,6 +90,26 @@ cdef void flush_repeats(Timing* timing) noexcept nogil:
         timing.repeats = 0
 
 
+cdef void add_timing(Timing* timing, Timing* other) noexcept nogil:
+    cdef int index
+    flush_repeats(other)
+    end_run(other)
+    for index in range(other.bin_count):
+        if other.bins[index]:
+            end_run(timing)
+            timing.run_bin = other.first_bin + index
+            timing.run_length = other.bins[index]
+    timing.total += other.total
+    timing.estimate += other.estimate
+    timing.untimed += other.untimed
+    timing.longest = max(timing.longest, other.longest)
+
+
+cdef void clear_timing(Timing* timing) noexcept nogil:
+    deallocate(timing.bins)
+    memset(timing, 0, sizeof(Timing))
+
+
 cdef void add_estimates(Timing* timings, int count) noexcept nogil:
     """Bring the totals up to date. Timing a sample makes it longer, so the estimates are cut down
     to the time that really passed."""

@@ -35,6 +35,7 @@ def _start_pools_afresh():
     pools = live_members(live_pools)
     for pool in pools:  # all first, since a finalizer that the next step runs may use any pool
         reset_lock(&(<PoolState>pool).ledger.waits)
+        forget_caches((<PoolState>pool).ledger)
     for pool in pools:
         start_afresh(pool)
 

@@ -19,12 +19,15 @@ cdef class PoolState(Upcalls):
     cdef GcOwner ledger_owner
     cdef dict shared  # what threads replace while others read it, which a plain field is unfit for
     cdef set reported  # what is said only once for each pool, and has been
+    cdef bint is_shared
+    cdef list keepers  # see `keeper_of`
     cdef readonly str name
 
     def __cinit__(self):
         self.ledger_owner = new_ledger()
         self.ledger = <Ledger*>self.ledger_owner.records
         self.runtime = THREADS
+        self.keepers = None if HAS_GIL else [None] * CACHE_COUNT
         self.reported = set()
         self.shared = {
             "config": None, "create_error": None, "listeners": (), "guard_class": (None, None)
@@ -51,6 +54,27 @@ cdef inline int check_usable(PoolState pool) except -1:
     return pool.runtime.enter(pool, True)
 
 
+cdef int share_between_threads(PoolState pool) except -1:
+    """Keep threads without a GIL from all writing the pool's reference count.
+
+    Only the garbage collector can free the pool after this, so it waits for a second thread.
+    """
+    defer_reference_count(pool)  # the interpreter stops counting its own references
+    pool.is_shared = True
+    return 0
+
+
+cdef inline object keeper_of(PoolState pool):
+    """Something that keeps the pool alive, and that no other thread counts references to."""
+    if HAS_GIL or not pool.is_shared:
+        return pool
+    cdef int index = own_cache_index()
+    keeper = pool.keepers[index]
+    if unlikely(keeper is None):
+        pool.keepers[index] = keeper = (pool,)
+    return keeper
+
+
 cdef inline int after_transition(PoolState pool, Ledger* ledger) except -1:
     """Do what could not be done under the lock. Every transition is soon followed by this."""
     if unlikely(ledger.waits.has_deferred):
@@ -62,6 +86,8 @@ cdef int run_deferred(PoolState pool, Ledger* ledger) except -1:
     cdef int jobs = 0
     wake_notified(&ledger.waits)
     free_subpools(take_deferred(ledger, &jobs))
+    if not HAS_GIL and ledger.caches_made > 1 and not pool.is_shared:
+        share_between_threads(pool)
     if ledger.closed and not ledger.inherited:
         pool._stop_maintenance()  # again, since an async pool stays on its loop until it is empty
     elif jobs:

@@ -59,6 +59,7 @@ cdef void empty_ledger(void* records) noexcept:
     ledger.dead_keys = NULL
     init_lists(ledger)
     free_bins(&ledger.root)
+    free_caches(ledger)
     memset(ledger.root.counts, 0, sizeof(ledger.root.counts))
     while slots != NULL:
         slot = slot_of_entry(slots)

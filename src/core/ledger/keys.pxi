@@ -32,7 +32,7 @@ cdef inline SubPool* pin_candidate(Ledger* ledger, PyObject* key, size_t code, i
     """
     cdef SubPool* found = NULL
     cdef SubPool* subpool
-    lock(ledger)
+    lock_without_recall(ledger)
     cdef Entry* entry = find_entry(&ledger.keys, code)
     while entry != NULL:
         subpool = subpool_of_entry(entry)
@@ -51,7 +51,7 @@ cdef inline void change_pins(SubPool* subpool, int change) noexcept nogil:
     """Takes the lock."""
     cdef Ledger* ledger = subpool.ledger
     if subpool.root != NULL:
-        lock(ledger)
+        lock_without_recall(ledger)
         subpool.pins += change
         drop_if_unused(subpool)
         unlock(ledger)
@@ -88,14 +88,6 @@ cdef inline SubPool* pin_key(Ledger* ledger, object key, bint create) except? NU
     if likely(subpool != NULL and subpool.key == <PyObject*>key):
         return subpool
     return pin_equal_key(ledger, key, code, subpool, create)
-
-
-cdef void free_bins(SubPool* subpool) noexcept nogil:
-    """No lock: nothing else can reach it."""
-    cdef int interval
-    for interval in range(NO_INTERVAL):
-        deallocate(subpool.timings[interval].bins)
-    memset(subpool.timings, 0, sizeof(subpool.timings))
 
 
 cdef void free_subpools(Entry* dead) noexcept:

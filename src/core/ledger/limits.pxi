@@ -63,17 +63,12 @@ cdef inline bint exceeds_max_idle(SubPool* subpool, int64_t arriving) noexcept n
     )
 
 
-cdef inline Reason reason_not_to_lend(Ledger* ledger, SubPool* subpool, Slot* slot,
-                                      bint was_idle) noexcept nogil:
-    """Why the object must not be lent again, or KEEP. Needs the lock, and the clock updated."""
-    cdef Settings* settings = &ledger.settings
+cdef inline Reason reason_of_age(Settings* settings, Clock* clock, Slot* slot,
+                                 bint was_idle) noexcept nogil:
+    """Which limit of time or use it has reached, or KEEP. Needs the lock, and the clock updated."""
     cdef int64_t latest
-    if unlikely(slot.generation != subpool.generation):
-        return POOL_CLOSED if ledger.closed else RETIRED
-    if unlikely(ledger.has_shrunk) and (is_oversize(subpool) or is_oversize(&ledger.root)):
-        return OVER_MAX_SIZE
     if settings.ages:
-        latest = ledger.clock.now + TICK  # the clock lags, and these limits are promises
+        latest = clock.now + TICK  # the clock lags, and these limits are promises
         if latest - slot.born >= settings.max_lifetime - slot.jitter * settings.jitter_step:
             return MAX_LIFETIME
         if slot.loans >= settings.max_uses:
@@ -81,6 +76,16 @@ cdef inline Reason reason_not_to_lend(Ledger* ledger, SubPool* subpool, Slot* sl
         if was_idle and latest - slot.since >= settings.hard_idle_timeout:
             return HARD_IDLE_TIMEOUT
     return KEEP
+
+
+cdef inline Reason reason_not_to_lend(Ledger* ledger, SubPool* subpool, Slot* slot,
+                                      bint was_idle) noexcept nogil:
+    """Why the object must not be lent again, or KEEP. Needs the lock, and the clock updated."""
+    if unlikely(slot.generation != subpool.generation):
+        return POOL_CLOSED if ledger.closed else RETIRED
+    if unlikely(ledger.has_shrunk) and (is_oversize(subpool) or is_oversize(&ledger.root)):
+        return OVER_MAX_SIZE
+    return reason_of_age(&ledger.settings, &ledger.clock, slot, was_idle)
 
 
 cdef inline Reason reason_not_to_keep(Ledger* ledger, SubPool* subpool, Slot* slot) noexcept nogil:

@@ -1,11 +1,5 @@
 # Loans begin and end. `take_idle` and `end_loan` are the whole of the short path.
 
-# What a borrower asks for, besides its key.
-cdef struct Terms:
-    int64_t timeout
-    int priority
-    bint leased  # only its lease may release it
-
 cdef enum Taken:
     MISSED
     LENT_AT_ONCE
@@ -32,21 +26,8 @@ cdef enum LoanStatus:
 cdef inline void lend(Ledger* ledger, SubPool* subpool, Slot* slot, Terms* terms,
                       Loan* loan) noexcept nogil:
     """Needs the lock."""
-    count(subpool, NUM_BORROWED, 1)
-    slot.state = LENT
-    slot.leased = terms.leased
-    slot.leak_reported = slot.just_validated = False
-    slot.urgent = terms.priority > 0
-    if unlikely(slot.urgent):
-        count(subpool, NUM_URGENT, 1)
-    slot.holder = current_caller() if terms.leased else NULL  # a bare pair cannot afford it
-    slot.waited = 0
-    slot.loans += 1
-    slot.serial = ledger.root.counts[NUM_BORROWED]
+    begin_loan(subpool, slot, terms, ledger.root.counts[NUM_BORROWED] + 1, loan)
     link_before(&ledger.lent, &slot.link)
-    loan.serial = slot.serial
-    loan.obj = object_in(slot)
-    retain(loan.obj)
 
 
 cdef inline Taken take_idle(SubPool* subpool, Terms* terms, Reservation* reservation,
@@ -55,9 +36,12 @@ cdef inline Taken take_idle(SubPool* subpool, Terms* terms, Reservation* reserva
     cdef Ledger* ledger = subpool.ledger
     cdef Taken taken = MISSED
     cdef int hooks
-    lock(ledger)
+    lock_without_recall(ledger)
     update_clock(&ledger.clock)
     cdef Slot* slot = find_idle(subpool, ledger.settings.lifo)
+    if not HAS_GIL and (slot == NULL or terms.priority > 0):
+        recall_all(ledger)
+        slot = find_idle(subpool, ledger.settings.lifo)
     if likely(
         slot != NULL
         and not ledger.blocks_short_path
@@ -120,10 +104,10 @@ cdef bint lend_prepared(Reservation* reservation, Terms* terms, int64_t arrived,
 
 
 cdef inline LoanStatus status_of(Slot* slot, int64_t serial) noexcept nogil:
-    """A serial of 0 means whichever loan is current. Needs the lock."""
+    """Needs the lock."""
     if unlikely(slot == NULL):
         return UNKNOWN_OBJECT
-    if likely(slot.state == LENT and (serial == 0 or serial == slot.serial)):
+    if likely(is_current_loan(slot, serial)):
         return CURRENT
     return RECLAIMED if slot.reason == ABANDONED else NOT_LENT
 
@@ -174,9 +158,13 @@ cdef inline LoanStatus end_loan(Ledger* ledger, PyObject* obj, int64_t serial, b
     cdef SubPool* subpool = &ledger.root
     reservation.slot = NULL
     loan.key = NULL
-    lock(ledger)
+    if ending == RELEASE and return_cached(ledger, obj, serial, by_lease):
+        return CURRENT
+    lock_without_recall(ledger)
     update_clock(&ledger.clock)
     cdef Slot* slot = find_slot(ledger, obj)
+    if not HAS_GIL and slot != NULL and (slot.state == CACHED or ending != RELEASE):
+        recall_all(ledger)
     cdef LoanStatus status = status_of(slot, serial)
     if likely(status == CURRENT) and unlikely(ending == RELEASE and slot.leased and not by_lease):
         status = HELD_BY_LEASE
@@ -189,8 +177,9 @@ cdef inline LoanStatus end_loan(Ledger* ledger, PyObject* obj, int64_t serial, b
         reason = reason_not_to_keep(ledger, subpool, slot)
         if likely(ending == RELEASE and reason == KEEP and not ledger.settings.return_hooks):
             loan.duration = close_loan(ledger, subpool, slot, IDLE_TIME)
-            add_idle(subpool, slot, True)
-            on_capacity_change(subpool)
+            if HAS_GIL or not cache_slot(ledger, slot):
+                add_idle(subpool, slot, True)
+                on_capacity_change(subpool)
         else:
             end_with_more_to_do(ledger, slot, ending, reason, reservation, loan)
     unlock(ledger)

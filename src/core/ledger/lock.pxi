@@ -57,15 +57,25 @@ cdef void check_invariants(Ledger* ledger) noexcept nogil:
     cdef Request* first = first_servable(ledger)
     cdef Entry* entry = next_entry(&ledger.keys, NULL)
     require(first == NULL or first.waiter.notified, "a waiter that could be served has been told")
+    require(
+        not (ledger.full_caches and ledger.root.counts[NUM_WAITING]),
+        "no slot is cached while a borrower waits",
+    )
     check_subpool(ledger, &ledger.root)
     while entry != NULL:
         check_subpool(ledger, subpool_of_entry(entry))
         entry = next_entry(&ledger.keys, entry)
 
 
+cdef inline void lock_without_recall(Ledger* ledger) noexcept nogil:
+    """For the transitions that are right whatever the cached slots are doing. Takes the lock."""
+    lock_mutex(&ledger.waits.mutex)
+
+
 cdef inline void lock(Ledger* ledger) noexcept nogil:
     """Takes the lock."""
-    lock_mutex(&ledger.waits.mutex)
+    lock_without_recall(ledger)
+    recall_all(ledger)
 
 
 cdef inline void unlock(Ledger* ledger) noexcept nogil:

@@ -14,6 +14,7 @@ cdef enum SlotState:
     DESTROYING  # its destroy hook has been called
     SET_ASIDE  # a member of a fixed set that failed; like TESTING, until `retry_at`
     CURSOR  # not an object: marks how far maintenance has come through a list
+    CACHED  # in no list; a Cache has its true state
 
 # The hooks between create and destroy, as bits, in the order in which they run.
 cdef enum:
@@ -207,6 +208,17 @@ cdef struct SubPool:
     Link outage_link
     Link held_link  # in the ledger's `held_back`
 
+# One thread's front to the ledger, where there is no GIL. See caches.pxi.
+cdef struct Cache:
+    Mutex mutex
+    Slot* slot  # or NULL; changed only under both this mutex and the ledger's
+    Slot* last_returned  # only ever compared, so it may have been freed
+    PyObject* key
+    int64_t serial
+    Clock clock
+    Slot copy  # worked on in its place, since slots lie close together in memory
+    SubPool tally  # the counts and timings that its sub-pool has yet to get
+
 # The background jobs that the ledger asks for, as bits.
 cdef enum:
     REFILL_JOB = 1
@@ -247,6 +259,9 @@ cdef struct Ledger:
     Slot idle_cursor
     Slot lent_cursor
     Ledger* forked_from
+    uint64_t full_caches  # a bit for each
+    int caches_made
+    Cache* caches[CACHE_COUNT]
 
 # What one flow owns, and must give up however it ends.
 cdef struct Reservation:
@@ -283,6 +298,12 @@ cdef struct Request:
     bint prefers_create  # the idle object that it got is slow to check, and so may the others be
     bint no_wait  # timeout=0
     bint is_asking  # it holds the lock, so it is awake
+
+# What a borrower asks for, besides its key.
+cdef struct Terms:
+    int64_t timeout
+    int priority
+    bint leased  # only its lease may release it
 
 # What a transition tells the flow about a loan that begins or ends.
 cdef struct Loan:

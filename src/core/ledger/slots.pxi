@@ -35,6 +35,13 @@ cdef inline void record_time(SubPool* subpool, int interval, int64_t duration,
         record_interval(&subpool.root.timings[interval], duration, accuracy)
 
 
+cdef void free_bins(SubPool* subpool) noexcept nogil:
+    """No lock: nothing else can reach it."""
+    cdef int interval
+    for interval in range(NO_INTERVAL):
+        clear_timing(&subpool.timings[interval])
+
+
 cdef int64_t switch_precisely(Clock* clock, Slot* slot, int ending, int starting) noexcept nogil:
     """`switch_interval` where one of the two may be timed. Needs the lock."""
     cdef Accuracy accuracy = UNTIMED
@@ -112,6 +119,29 @@ cdef inline void remove_idle(SubPool* subpool, Slot* slot) noexcept nogil:
     unlink(&slot.link)
     if unlikely(subpool.root != NULL):
         unlink(&slot.key_link)
+
+
+cdef inline void begin_loan(SubPool* subpool, Slot* slot, Terms* terms, int64_t serial,
+                            Loan* loan) noexcept nogil:
+    """Needs the lock."""
+    count(subpool, NUM_BORROWED, 1)
+    slot.state = LENT
+    slot.leased = terms.leased
+    slot.leak_reported = slot.just_validated = False
+    slot.urgent = terms.priority > 0
+    if unlikely(slot.urgent):
+        count(subpool, NUM_URGENT, 1)
+    slot.holder = current_caller() if terms.leased else NULL  # a bare pair cannot afford it
+    slot.waited = 0
+    slot.loans += 1
+    slot.serial = loan.serial = serial
+    loan.obj = object_in(slot)
+    retain(loan.obj)
+
+
+cdef inline bint is_current_loan(Slot* slot, int64_t serial) noexcept nogil:
+    """A serial of 0 means whichever loan is current. Needs the lock."""
+    return slot.state == LENT and (serial == 0 or serial == slot.serial)
 
 
 cdef void restore_set_aside(SubPool* subpool) noexcept nogil:
