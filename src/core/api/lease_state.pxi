@@ -37,7 +37,7 @@ cdef inline int read_terms(Terms* terms, object timeout, object priority, bint l
     return 0
 
 
-cdef inline int check_unused(Phase phase) except -1:
+cdef inline int check_unused(int phase) except -1:
     if unlikely(phase != UNUSED):
         raise LeaseExpired(
             f"this lease {'has ended' if phase == ENDED else 'is already in use'}; "
@@ -71,7 +71,7 @@ cdef class LeaseState:
     cdef object keep_on  # None for the pool's
     cdef Terms terms
     cdef int64_t serial
-    cdef Phase phase
+    cdef int phase
     cdef bint by_statement
     cdef bint finalized  # a finalizer runs only once, so this lease cannot be used again
 
@@ -113,11 +113,7 @@ cdef class LeaseState:
 
     cdef inline Phase move(self, Phase old, Phase new) noexcept:
         """Change phase if it is `old`, and return what it was."""
-        with cython.critical_section(self):
-            phase = self.phase
-            if phase == old:
-                self.phase = new
-        return phase
+        return <Phase>compare_and_swap(&self.phase, old, new)
 
     cdef inline int start_acquiring(self, bint by_statement) except -1:
         check_unused(self.move(UNUSED, ACQUIRING))
@@ -194,6 +190,6 @@ cdef class LeaseState:
         raise TypeError("a lease stands for one loan, so it cannot be copied or pickled")
 
     def __repr__(self):
-        phase = ("ended", "unused", "acquiring", "held")[<int>self.phase]
+        phase = ("ended", "unused", "acquiring", "held")[self.phase]
         place = "" if self.phase == ENDED else f" on pool {self.pool().name!r}"
         return f"<{type(self).__name__}{place}, {phase}>"

@@ -48,6 +48,18 @@ static inline void hp_lock(hp_mutex *mutex) {
 #define hp_publish _Py_atomic_store_ptr_release
 #define hp_load_published _Py_atomic_load_ptr_acquire
 #endif
+
+/* Store `new_value` if the value is `old`, in one step, and return what it was. */
+static inline int hp_compare_and_swap(int *place, int old, int new_value) {
+#if HP_HAS_GIL
+    if (*place != old) return *place;
+    *place = new_value;
+#else
+    _Py_atomic_compare_exchange_int(place, &old, new_value);
+#endif
+    return old;
+}
+
 #if HP_HAS_GIL || PY_VERSION_HEX < 0x030E0000
 #define hp_defer_reference_count(obj) ((void)(obj))
 #else
