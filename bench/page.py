@@ -61,6 +61,7 @@ def tables(runs: list[Run]) -> dict[str, str]:
         "slow_paths": compared("slow_paths", "cold", "refusal", "async with"),
         "waits": waits(runs),
         "tasks": compared("contention", "1,000 tasks on 8: loans"),
+        "scaling": compared("contention", "with lease(), no GIL"),
         "overload": overload(runs[0]),
         "outage": outage(runs[0]),
         "overload_alone": compared("overload"),
@@ -89,7 +90,7 @@ def by_run(runs: list[Run], headers: list[str], lines: Callable[[Run], Iterable[
 
 def markdown(records: list[dict[str, str]]) -> str:
     if not records:
-        sys.exit("The saved results have no rows for one of the tables: run all of `make bench`.")
+        sys.exit("A table has no rows: run all of `make bench`, on a free-threaded Python too.")
     return tabulate(records, "keys", "github", disable_numparse=True)
 
 

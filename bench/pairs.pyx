@@ -1,3 +1,4 @@
+# cython: freethreading_compatible=True
 from hotpool.capi cimport borrow, import_hotpool, release
 
 import_hotpool()

@@ -1,14 +1,20 @@
 """One borrower on a warm pool"""
 
 import asyncio
+import os
+import shutil
+import subprocess
+import sys
 from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from bench import peers
 from bench.harness import Bench, Timed
-from hotpool import AsyncPool, BlockingDeque, KeyedPool, Pool, SoftPool
+from hotpool import AsyncPool, BlockingDeque, KeyedPool, Pool, SoftPool, get_include
 
 PAIR = "pool.release(pool.borrow())"
 LEASE = "with pool.lease(): pass"
@@ -38,6 +44,16 @@ def test_threaded(bench: Bench, name: str) -> None:
     path, statement, make, target = PATHS[name]
     subject = Timed(statement, pool=make())
     bench.compare(path, subject, peers.simple_queue().yardstick(), at_most=target)
+
+
+def test_from_cython(bench: Bench, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    source = shutil.copy(Path(__file__).with_name("pairs.pyx"), tmp_path)
+    build = [sys.executable, "-m", "Cython.Build.Cythonize", "--inplace", source]
+    subprocess.run(build, env=os.environ | {"CPPFLAGS": f"-I{get_include()}"}, check=True)
+    monkeypatch.syspath_prepend(tmp_path)
+    timed = Timed("run(pool, 1000)", run=import_module("pairs").run_pairs, pool=Pool(object))
+    queue = peers.simple_queue().yardstick()
+    bench.compare("borrow + release from Cython", lambda: timed() / 1000, queue, at_most=0.45)
 
 
 @pytest.mark.parametrize("name", ASYNC_PATHS)

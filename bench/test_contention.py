@@ -3,14 +3,18 @@
 import asyncio
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from threading import Barrier
+from types import SimpleNamespace
 
 import pytest
 
 from bench import crowds, peers
 from bench.crowds import Served
-from bench.harness import Bench
+from bench.harness import Bench, Timed
 from bench.peers import Peer
+from hotpool import KeyedPool, Pool
 
 ROUNDS = 3
 
@@ -50,6 +54,30 @@ def test_32_threads_no_hold(bench: Bench) -> None:
 def test_2_threads_free_threaded(bench: Bench) -> None:
     ours, theirs = spin(bench, threads=2, size=8)
     rate_row(bench, "2 threads on 8, no GIL", ours, "LifoQueue", theirs)
+
+
+@pytest.mark.skipif(getattr(sys, "_is_gil_enabled", lambda: True)(), reason="needs the GIL off")
+@pytest.mark.parametrize("keyed", [False, True])
+def test_second_thread(bench: Bench, keyed: bool) -> None:
+    service = SimpleNamespace(pool=KeyedPool(lambda key: object()) if keyed else Pool(object))
+    statement = f"with service.pool.lease({'key' if keyed else ''}): pass"
+
+    def rate(threads: int) -> float:
+        loops, barrier = 20_000, Barrier(threads)
+
+        def work(number: int) -> float:
+            timed = Timed(statement, service=service, key=f"key {number}")
+            barrier.wait()
+            return timed.run(loops) / (loops * timed.unroll)
+
+        with ThreadPoolExecutor(threads) as executor:
+            return threads / max(executor.map(work, range(threads)))
+
+    queue = peers.simple_queue().yardstick()
+    one, two, pairs = bench.rounds(partial(rate, 1), partial(rate, 2), queue["SimpleQueue"])
+    path = f"with lease(), no GIL{', a key each' if keyed else ''}"
+    bench.row(f"{path}: 1 thread", 1 / max(one), "SimpleQueue", min(pairs), at_most=2.5)
+    bench.row(f"{path}: 2 threads", max(two), "1 thread", max(one), "/s", at_least=1.6)
 
 
 def hold(peer: Peer) -> dict[str, float]:

@@ -269,6 +269,7 @@ def test_min_idle_takes_only_what_nobody_waits_for(budget_of, new):
     stocked, other = new(budget, min_idle=3), new(budget)
     stocked.prepare()
     loans = [other.borrow() for _ in range(3)]
+    stocked.prepare()
     assert (stocked.stats().created, given_up(stocked)) == (3, 3)
     for obj in loans:
         other.invalidate(obj)

@@ -86,6 +86,11 @@ for module in (from_c, from_cython):
     for check in (check_import, check_loans, check_keys, check_waiting, check_wrong_kinds):
         check(module)
 
+hooked = hotpool.Pool(list, passivate=lambda obj: obj.clear())
+with raises(LookupError, "the caller's own"):
+    from_c.fail_while_holding(hooked)
+assert (hooked.num_idle, hooked.stats().destroyed) == (1, 0)
+
 assert from_manual.parse(hotpool.Pool(lambda: int), "7") == 7
 assert [checksums.checksum(it) for it in (b"", b"acf", b"ba")] == [0, 5, 255]
 assert checksums.pool.stats().created == 1

@@ -26,12 +26,22 @@ static PyObject *invalidate(PyObject *module, PyObject *arguments) {
     return end_loan(hotpool_invalidate, arguments);
 }
 
+static PyObject *fail_while_holding(PyObject *module, PyObject *pool) {
+    PyObject *obj = hotpool_borrow(pool);
+    if (obj == NULL) return NULL;
+    PyErr_SetString(PyExc_LookupError, "the caller's own");
+    hotpool_release(pool, obj);
+    Py_DECREF(obj);
+    return NULL;
+}
+
 static PyMethodDef methods[] = {
     {"import_api", import_api, METH_NOARGS, NULL},
     {"borrow", borrow, METH_O, NULL},
     {"borrow_key", borrow_key, METH_VARARGS, NULL},
     {"release", release, METH_VARARGS, NULL},
     {"invalidate", invalidate, METH_VARARGS, NULL},
+    {"fail_while_holding", fail_while_holding, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -82,9 +82,9 @@ def test_after_the_grace_borrowers_get_the_error_and_then_get_it_at_once(down):
 
 @pytest.mark.parametrize("timeout", [0, 0.02])
 def test_a_shorter_timeout_still_gets_the_error_of_create(down, timeout):
-    for _ in range(2):
+    for each in (0, timeout):
         with pytest.raises(Boom):
-            down.borrow(timeout)
+            down.borrow(each)
 
 
 @kinds("with_keys")

@@ -8,6 +8,8 @@ import asyncio
 import ctypes
 import gc
 import os
+import threading
+import time
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -520,3 +522,29 @@ def use_in_a_child(in_c, lent):
 @idle_and_lent
 def test_a_forked_child_lends_none_of_its_parents_objects(in_c, lent):
     assert isolated(use_in_a_child, in_c, lent) == [0, 2 * LOANS, True]
+
+
+def test_a_dropped_pool_that_threads_have_shared_destroys_its_objects_at_once():
+    destroyed = []
+    pool = Pool(list, destroy=destroyed.append, eviction_interval=None)
+    thread = threading.Thread(target=lambda pool: pool.release(pool.borrow()), args=[pool])
+    thread.start()
+    thread.join()
+    pool.release(pool.borrow())
+    del pool
+    assert destroyed == [[]]
+
+
+def test_threads_that_take_turns_end_up_with_one_object():
+    pool = Pool(object, eviction_interval=None)
+    pool.add(2)
+
+    def loans():
+        for _ in range(3):
+            with pool.lease() as obj:
+                pass
+        return obj
+
+    cached = spawn(loans).result()
+    time.sleep(0.05)  # several ticks of the coarse clock
+    assert pool.borrow() is cached

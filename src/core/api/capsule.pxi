@@ -1,5 +1,6 @@
 # The functions behind hotpool.h, through which compiled callers reach the threaded pools.
 
+from cpython.exc cimport PyErr_Fetch, PyErr_Occurred
 from cpython.pycapsule cimport PyCapsule_New
 
 cdef extern from "hotpool.h":
@@ -36,18 +37,39 @@ cdef object api_borrow_key(object pool, object key):
     return borrow_from_c(<PoolState>pool, key)
 
 
-cdef int api_release(object pool, object obj) except -1:
+cdef inline int end_from_c(object pool, object obj, Ending ending) except -1:
     if unlikely(not isinstance(pool, ThreadCore)):
-        raise wrong_kind(pool, "release", "a threaded pool")
-    give_back(<PoolState>pool, obj, 0, False, RELEASE, MOVES_ON)
+        raise wrong_kind(pool, "release" if ending == RELEASE else "invalidate", "a threaded pool")
+    give_back(<PoolState>pool, obj, 0, False, ending, MOVES_ON)
     return 0
+
+
+cdef void end_or_report(object pool, object obj, Ending ending) noexcept:
+    """Cython reports an error here as unraisable."""
+    end_from_c(pool, obj, ending)
+
+
+cdef int end_with_error_set(object pool, object obj, Ending ending) noexcept:
+    """C code cleans up with its exception still set, which no hook may be called with."""
+    cdef PyObject* kind
+    cdef PyObject* error
+    cdef PyObject* trace
+    PyErr_Fetch(&kind, &error, &trace)
+    end_or_report(pool, obj, ending)
+    restore_error(kind, error, trace)
+    return 0
+
+
+cdef int api_release(object pool, object obj) except -1:
+    if unlikely(PyErr_Occurred() != NULL):
+        return end_with_error_set(pool, obj, RELEASE)
+    return end_from_c(pool, obj, RELEASE)
 
 
 cdef int api_invalidate(object pool, object obj) except -1:
-    if unlikely(not isinstance(pool, ThreadCore)):
-        raise wrong_kind(pool, "invalidate", "a threaded pool")
-    give_back(<PoolState>pool, obj, 0, False, INVALIDATE, MOVES_ON)
-    return 0
+    if PyErr_Occurred() != NULL:
+        return end_with_error_set(pool, obj, INVALIDATE)
+    return end_from_c(pool, obj, INVALIDATE)
 
 
 cdef HotpoolApi c_api

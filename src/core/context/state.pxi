@@ -57,10 +57,12 @@ cdef inline int check_usable(PoolState pool) except -1:
 cdef int share_between_threads(PoolState pool) except -1:
     """Keep threads without a GIL from all writing the pool's reference count.
 
-    Only the garbage collector can free the pool after this, so it waits for a second thread.
+    Only the garbage collector can free the pool after this, and it finalizes the objects in any
+    order. So this waits for a second thread, and leaves out pools that have more to do at the end.
     """
-    defer_reference_count(pool)  # the interpreter stops counting its own references
-    pool.is_shared = True
+    if pool.destroy is None and pool._budget_account is None:
+        defer_reference_count(pool)  # the interpreter stops counting its own references
+        pool.is_shared = True
     return 0
 
 

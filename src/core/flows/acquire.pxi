@@ -148,6 +148,7 @@ cdef class Borrow(SlotOperation):
     cdef int64_t look_for_overdue_at  # or 0
     cdef int64_t check_is_slow_at  # or 0
     cdef int64_t grace_ends  # once a create of its own has failed
+    cdef bint wants_spare  # its check is slow, so it has asked for another object as well
     cdef Answer answer
     cdef object reclaiming  # the task that is abandoning a loan for it
     cdef object last_failure  # of a hook that ran for it
@@ -263,6 +264,8 @@ cdef class Borrow(SlotOperation):
             until[0] = min(until[0], self.look_for_overdue_at)
         if self.check_is_slow_at and self.request.state == DELEGATED:
             if now >= self.check_is_slow_at:
+                self.check_is_slow_at = 0
+                self.wants_spare = True
                 requeue_delegated(ledger, &self.request, True)
                 return ASK
             until[0] = min(until[0], self.check_is_slow_at)
@@ -278,6 +281,9 @@ cdef class Borrow(SlotOperation):
         operation = BackgroundCreate(self.pool)
         operation.is_create = True
         operation.deadline = self.deadline
+        if self.reservation.subpool.failing_since and self.deadline < UNLIMITED:
+            # The retry goes to the oldest waiter, and would fail if it had only that one's time.
+            operation.deadline += perf_counter_ns() - self.began
         # One that must first destroy the object that it replaces counts as cleaning up.
         cdef bint replaces = self.reservation.slot != NULL
         self.hand_to(operation)
@@ -301,7 +307,7 @@ cdef class Borrow(SlotOperation):
         if not (self.reservation.is_new or self.request.no_wait):  # another would be no quicker
             self.check_is_slow_at = perf_counter_ns() + min(wait, LONGEST_CHECK_WAIT_NS)
         self.hand_to(operation)
-        delegate(&self.request)
+        delegate(&self.request, True)
         self.pool.runtime.spawn(operation.run, operation.abort, False)
         return ASK
 
@@ -339,10 +345,15 @@ cdef class Borrow(SlotOperation):
         cdef int64_t now = perf_counter_ns()
         if is_interruption(failure) or hook == NO_HOOK:
             return self.fail(failure)
-        cdef bint has_another = self.request.state == OUTSIDE and self.reservation.slot != NULL
+        cdef Slot* slot = self.reservation.slot if self.request.state == OUTSIDE else NULL
+        cdef bint has_another = slot != NULL and slot.state != MARKED
         if failure is OVER_BUDGET:
             return self.refuse(REFUSED) if self.request.no_wait and not has_another else ASK
         self.last_failure = failure
+        if hook == CREATE_HOOK and self.wants_spare:
+            self.wants_spare = False
+            wait_for_check(&self.request)
+            return ASK
         if hook == CREATE_HOOK:
             if not self.grace_ends:
                 self.grace_ends = min(now + ledger.settings.create_grace, self.deadline)
@@ -351,13 +362,13 @@ cdef class Borrow(SlotOperation):
             ):
                 return ASK
             return self.fail(failure)
-        if ledger.fixed:  # while one is on loan, a sound member may yet come back
-            self.failures += read_count(ledger, NUM_BORROWED) == 0
+        if ledger.fixed:  # a sound member may yet come back
+            self.failures += not another_is_due_back(&self.request)
             allowed = ledger.settings.total.max_size
         else:
             self.failures += is_new
             allowed = ledger.settings.max_validate_attempts
-        if self.failures < allowed:
+        if self.failures < allowed or (has_another and not ledger.fixed):
             return ASK
         return self.fail(validation_failed(self.pool, self.failures, hook, failure))
 

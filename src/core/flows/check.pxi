@@ -5,7 +5,8 @@
 @cython.final
 cdef class BackgroundCheck(Delegate):
     async def work(self):
-        cdef int64_t deadline = check_deadline(self.reservation.subpool.ledger)
+        cdef Ledger* ledger = self.reservation.subpool.ledger
+        cdef int64_t deadline = check_deadline(ledger)
         publish_deadline(deadline)  # in a context of its own
         try:
             failure = await finish_hooks(self, deadline)
@@ -13,9 +14,11 @@ cdef class BackgroundCheck(Delegate):
             raise
         except BaseException as interruption:
             failure = interruption
+        note_if_hung(self.reservation, failure)  # before the borrower is given the next object
         reported = self.tell_requester(failure)
         if failure is not None:
             try:
+                after_transition(self.pool, ledger)  # it need not wait for `destroy`
                 reject(self.pool, self.reservation, failure, None)
             except BaseException as error:
                 if error is not failure or not reported:

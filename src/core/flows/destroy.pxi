@@ -81,6 +81,12 @@ async def destroy_marked(PoolState pool):
             destroy(pool, operation.reservation, None)
 
 
+cdef int note_if_hung(Reservation* reservation, object failure) except -1:
+    if isinstance(failure, TimeoutError) and reservation.hook & VALIDATIONS:
+        retire_contemporaries(reservation.slot)
+    return 0
+
+
 cdef object reject(PoolState pool, Reservation* reservation, object failure, Operation requester):
     """Destroy an object that failed a hook, and raise the failure if it was an interruption."""
     cdef SubPool* subpool = reservation.slot.subpool
@@ -89,8 +95,7 @@ cdef object reject(PoolState pool, Reservation* reservation, object failure, Ope
     if not is_interruption(failure):
         reason = <Reason>(<int>FAILED_NEW + top_bit(reservation.hook or PASSIVATE))
     try:
-        if isinstance(failure, TimeoutError) and reservation.hook & VALIDATIONS:
-            retire_contemporaries(reservation.slot)
+        note_if_hung(reservation, failure)
         if isinstance(failure, Exception):
             report_error(pool, subpool, hook_name(reservation.hook), failure)
         elif failure is REJECTED_BY_NONE:

@@ -38,8 +38,8 @@ cdef inline bint take_cached(Ledger* ledger, PyObject* key, Terms* terms,
     return taken
 
 
-cdef inline bint return_cached(Ledger* ledger, PyObject* obj, int64_t serial,
-                               bint by_lease) noexcept nogil:
+cdef inline bint return_cached(Ledger* ledger, PyObject* obj, int64_t serial, bint by_lease,
+                               Loan* loan) noexcept nogil:
     """Release a loan that is in this thread's cache, if nothing else is to be done. No lock."""
     cdef Cache* cache = own_cache(ledger)
     if cache == NULL:
@@ -55,7 +55,7 @@ cdef inline bint return_cached(Ledger* ledger, PyObject* obj, int64_t serial,
         returned = reason_of_age(&ledger.settings, &cache.clock, slot, False) == KEEP
     if likely(returned):
         count(&cache.tally, NUM_RETURNED, 1)
-        switch_interval(&cache.clock, &cache.tally, slot, HOLD_TIME, IDLE_TIME)
+        loan.duration = switch_interval(&cache.clock, &cache.tally, slot, HOLD_TIME, IDLE_TIME)
         slot.state = IDLE
     unlock_mutex(&cache.mutex)
     return returned

@@ -39,7 +39,9 @@ cdef inline Taken take_idle(SubPool* subpool, Terms* terms, Reservation* reserva
     lock_without_recall(ledger)
     update_clock(&ledger.clock)
     cdef Slot* slot = find_idle(subpool, ledger.settings.lifo)
-    if not HAS_GIL and (slot == NULL or terms.priority > 0):
+    # Once in each tick too, or threads that take turns would each keep an object from idling out.
+    if not HAS_GIL and (slot == NULL or terms.priority > 0 or ledger.recalled != ledger.clock.tick):
+        ledger.recalled = ledger.clock.tick
         recall_all(ledger)
         slot = find_idle(subpool, ledger.settings.lifo)
     if likely(
@@ -158,7 +160,7 @@ cdef inline LoanStatus end_loan(Ledger* ledger, PyObject* obj, int64_t serial, b
     cdef SubPool* subpool = &ledger.root
     reservation.slot = NULL
     loan.key = NULL
-    if ending == RELEASE and return_cached(ledger, obj, serial, by_lease):
+    if ending == RELEASE and return_cached(ledger, obj, serial, by_lease, loan):
         return CURRENT
     lock_without_recall(ledger)
     update_clock(&ledger.clock)

@@ -28,8 +28,12 @@ cdef inline bint outage_is_stale(SubPool* subpool, int64_t now) noexcept nogil:
 cdef void end_stale_outages(Ledger* ledger, int64_t now) noexcept nogil:
     """An outage keeps its key in the table, so it must not last for ever. Needs the lock."""
     cdef SubPool* subpool
-    while not is_empty(&ledger.outages):
-        subpool = subpool_of_outage_link(ledger.outages.next)
+    cdef Link* link = ledger.outages.next
+    while link != &ledger.outages:
+        subpool = subpool_of_outage_link(link)
+        link = link.next
+        if subpool.counts[NUM_CREATING]:  # its try may hang, which says nothing of the others
+            continue
         if not outage_is_stale(subpool, now):
             break
         end_outage(subpool)
@@ -73,15 +77,13 @@ cdef void check_retry(SubPool* subpool, int64_t now) noexcept nogil:
 cdef int64_t grace_ends(Request* request, int64_t now) noexcept nogil:
     """When a waiter gets the error of `create`, if the outage lasts. Needs the lock."""
     cdef SubPool* subpool = request.reservation.subpool
-    if not subpool.failing_since or request.creates:
+    if not subpool.failing_since or request.creates or request.checks:
         return UNLIMITED
     if not (has_capacity(subpool) or subpool.counts[NUM_CREATING]):
         return UNLIMITED  # it is waiting for a loan to come back, as in any full pool
-    if subpool.borrowed_at_last_loan != subpool.counts[NUM_BORROWED]:  # loans pay nothing for this
-        subpool.borrowed_at_last_loan = subpool.counts[NUM_BORROWED]
-        subpool.last_loan = now
+    cdef int64_t last_loan = last_loan_in_outage(subpool, now)
     if request.no_wait:
         return now
     return subpool.ledger.settings.create_grace + min(
-        max(request.arrived, subpool.failing_since), subpool.last_loan
+        max(request.arrived, subpool.failing_since), last_loan
     )

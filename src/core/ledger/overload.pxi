@@ -54,12 +54,24 @@ cdef void note_give_up_in(SubPool* scope, int64_t arrived, bint was_next,
         start_episode(scope, max(now - arrived, 1), now)
 
 
+cdef int64_t last_loan_in_outage(SubPool* subpool, int64_t now) noexcept nogil:
+    """Or the outage's start. Noted when asked, so that loans pay nothing. Needs the lock."""
+    if subpool.borrowed_at_last_loan != subpool.counts[NUM_BORROWED]:
+        subpool.borrowed_at_last_loan = subpool.counts[NUM_BORROWED]
+        subpool.last_loan = now
+    return subpool.last_loan
+
+
 cdef void note_give_up(SubPool* subpool, int64_t arrived, bint was_next) noexcept nogil:
     """A caller left. Only one that was next, or had just been served, shows that serving in this
     order is futile. Needs the lock."""
     cdef Ledger* ledger = subpool.ledger
     cdef int64_t now = read_clock(&ledger.clock)
-    if not (ledger.settings.fair or ledger.paused or subpool.failing_since):
+    if subpool.failing_since and (
+        last_loan_in_outage(subpool, now) <= max(arrived, subpool.failing_since)
+    ):
+        return  # nobody was served; at a server's limit creates fail too, but loans go on
+    if not (ledger.settings.fair or ledger.paused):
         note_give_up_in(subpool, arrived, was_next, now)
         note_give_up_in(shared_queue(subpool), arrived, was_next, now)
 
@@ -78,7 +90,9 @@ cdef int64_t shed_at(Request* request) noexcept nogil:
     """When `target_wait` refuses a waiter, if the queue lasts. Needs the lock."""
     cdef SubPool* subpool = request.reservation.subpool
     cdef int64_t target = subpool.ledger.settings.target_wait
-    if target >= UNLIMITED // STANDING_TARGETS or request.priority > 0 or request.creates:
+    if target >= UNLIMITED // STANDING_TARGETS or request.priority > 0:
+        return UNLIMITED
+    if request.creates or request.checks:
         return UNLIMITED
     return max(
         request.arrived + target, shared_queue(subpool).load.queue_began + STANDING_TARGETS * target

@@ -67,6 +67,15 @@ cdef int64_t read_count(Ledger* ledger, int which) noexcept nogil:
     return value
 
 
+cdef bint another_is_due_back(Request* request) noexcept nogil:
+    """In a fixed set, apart from a member that this borrower has. Takes the lock."""
+    cdef SubPool* subpool = request.reservation.subpool
+    lock(subpool.ledger)
+    cdef bint due = members_due_back(subpool) > (request.reservation.slot != NULL) + request.checks
+    unlock(subpool.ledger)
+    return due
+
+
 cdef Obstacle obstacle_for(Request* request) noexcept nogil:
     """Needs the lock."""
     cdef SubPool* subpool = request.reservation.subpool

@@ -260,6 +260,7 @@ cdef struct Ledger:
     Slot lent_cursor
     Ledger* forked_from
     uint64_t full_caches  # a bit for each
+    int64_t recalled  # the tick in which a borrow last recalled them
     int caches_made
     Cache* caches[CACHE_COUNT]
 
@@ -293,6 +294,7 @@ cdef struct Request:
     int64_t ask_again_at  # likewise; the ledger may have another answer then
     int priority
     int creates  # running in the background for it
+    int checks  # likewise
     bint was_admitted  # so `max_waiters` no longer applies
     bint was_passed_over
     bint prefers_create  # the idle object that it got is slow to check, and so may the others be

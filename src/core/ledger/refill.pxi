@@ -26,6 +26,7 @@ cdef void refill_if_short(SubPool* subpool) noexcept nogil:
     """Takes the lock."""
     lock(subpool.ledger)
     check_min_idle(subpool)
+    want_refill(subpool.ledger)  # a run may have skipped it while another create was under way
     unlock(subpool.ledger)
 
 

@@ -18,7 +18,7 @@ cdef inline void init_request(Request* request, Ledger* ledger, int64_t began, i
     request.arrived = began + ledger.clock.skew
     request.priority = priority
     request.no_wait = no_wait
-    request.creates = 0
+    request.creates = request.checks = 0
 
 
 cdef inline int64_t wait_began(Reservation* reservation) noexcept nogil:
@@ -136,7 +136,7 @@ cdef bint set_parker(Ledger* ledger, Waiter* waiter, PyObject* parker) noexcept 
     return may_sleep
 
 
-cdef bint delegate(Request* request) noexcept nogil:
+cdef bint delegate(Request* request, bint to_check=False) noexcept nogil:
     """Stay out of the queue while a hook runs on the borrower's behalf. Takes the lock.
 
     False, with nothing changed, if it has been granted something meanwhile.
@@ -144,6 +144,7 @@ cdef bint delegate(Request* request) noexcept nogil:
     cdef Ledger* ledger = request.reservation.subpool.ledger
     lock(ledger)
     cdef bint granted = request.state == GRANTED
+    request.checks += to_check
     if request.state == QUEUED:
         dequeue(request, DELEGATED)
         dispatch(ledger)
@@ -163,6 +164,15 @@ cdef void wait_while_creating(Request* request) noexcept nogil:
     unlock(ledger)
 
 
+cdef void wait_for_check(Request* request) noexcept nogil:
+    """Go back to waiting for a slow check, if it still runs. Takes the lock."""
+    cdef Reservation* reservation = &request.reservation
+    lock(reservation.subpool.ledger)
+    if request.checks and request.state == OUTSIDE and not (reservation.permit or reservation.slot):
+        request.state = DELEGATED
+    unlock(reservation.subpool.ledger)
+
+
 cdef void requeue_delegated(Ledger* ledger, Request* request,
                             bint prefers_create=False) noexcept nogil:
     """Takes the lock."""
@@ -180,22 +190,23 @@ cdef bint end_delegation(Request* request, Reservation* result, bint was_create,
     False if it has left, or has been served in another way. Takes the lock.
     """
     cdef Ledger* ledger = result.subpool.ledger
+    result.is_prepared = succeeded and not was_create
     lock(ledger)
-    # After a fork it may have moved to another ledger.
     cdef RequestState state = request.state
-    if request.reservation.subpool != result.subpool:
-        state, was_create = OUTSIDE, False
+    if request.reservation.subpool != result.subpool:  # it has ended, or moved on after a fork
+        unlock(ledger)
+        return False
     cdef bint waiting = state == QUEUED or state == DELEGATED
     if state == QUEUED:
         dequeue(request, DELEGATED)
     request.creates -= was_create
-    result.is_prepared = succeeded and not was_create
+    request.checks -= not was_create
     if waiting and succeeded:
         request.reservation = result[0]
         result.slot = NULL
         request.state = GRANTED
-    elif state == QUEUED or (waiting and not was_create):  # or else it waits on for its check
-        enqueue(request)
+    elif waiting and not (was_create and (request.checks or state == DELEGATED)):
+        enqueue(request)  # otherwise it waits on for its check
     if waiting:
         notify(&ledger.waits, &request.waiter)
         dispatch(ledger)

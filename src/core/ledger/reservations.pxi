@@ -110,7 +110,8 @@ cdef object swap_create_error(SubPool* subpool, object error):
     cdef PyObject* new = NULL if error is None else <PyObject*>error
     lock(subpool.ledger)
     cdef PyObject* old = subpool.create_error
-    if error is not NO_OBJECT:
+    # Another create may have failed since this one worked, and an outage must have its error.
+    if error is not NO_OBJECT and not (new == NULL and subpool.failing_since):
         subpool.create_error = new
     retain(subpool.create_error)
     unlock(subpool.ledger)
@@ -178,7 +179,7 @@ cdef void reject_slot(Reservation* reservation, Reason reason, Request* requeste
         if slot.state == TESTING:
             remove_idle(slot.subpool, slot)
         add_idle(slot.subpool, slot, not ledger.settings.lifo)
-        if for_borrower and loans_out(slot.subpool):
+        if for_borrower and members_due_back(slot.subpool):
             # A sound one is due back, so the borrower waits rather than meet this one again.
             slot.state = SET_ASIDE
             if not slot.subpool.retry_at:

@@ -13,6 +13,12 @@ cdef inline int64_t loans_out(SubPool* subpool) noexcept nogil:
     return subpool.counts[NUM_BORROWED] - subpool.counts[NUM_RETURNED]
 
 
+cdef inline int64_t members_due_back(SubPool* subpool) noexcept nogil:
+    """Those of a fixed set that are lent, or in the hands of a hook. Needs the lock."""
+    cdef int64_t* counts = subpool.counts
+    return counts[NUM_PLACES] - counts[NUM_IDLE] + counts[NUM_IN_MAINTENANCE]
+
+
 cdef inline int64_t waiters_in(SubPool* subpool) noexcept nogil:
     """As users count them: a borrower whose create is running is not waiting. Needs the lock."""
     return subpool.counts[NUM_WAITING] - subpool.counts[NUM_CREATORS]

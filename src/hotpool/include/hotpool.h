@@ -50,7 +50,7 @@ static inline PyObject *hotpool_borrow_key(PyObject *pool, PyObject *key) {
     return hotpool_is_imported() ? hotpool_api->borrow_key(pool, key) : NULL;
 }
 
-/* These two return 0, or -1 with an exception. */
+/* These two return 0, or -1 with an exception. An exception that is already set stays set. */
 
 static inline int hotpool_release(PyObject *pool, PyObject *obj) {
     return hotpool_is_imported() ? hotpool_api->release(pool, obj) : -1;
