@@ -20,7 +20,7 @@ HAS_MYSQL_LIBRARY := $(shell pkg-config --exists libmariadb 2>/dev/null && echo 
 NEIGHBOURS := $(DONE)/group-neighbours $(if $(HAS_MYSQL_LIBRARY),$(DONE)/group-mysqlclient)
 TEST_TOOLS := $(DONE)/group-test $(GIL_ONLY)
 
-.PHONY: build demo test test-sqlalchemy-2.0 lint docs soak sanitize bench bench-page clean
+.PHONY: build demo test test-sqlalchemy-2.0 lint docs soak model sanitize bench bench-page clean
 .PHONY: say-what-is-left-out
 .NOTPARALLEL:
 
@@ -52,6 +52,10 @@ docs: $(DONE)/group-docs
 
 soak: build $(TEST_TOOLS)
 	$(PY) tests/soak.py $(SOAK)
+
+# Needs spin and a C compiler.
+model:
+	bash spec/check.sh
 
 # Linux and GCC. Built outside src/, so that the ordinary extension stays as it is.
 SANITIZED := build/sanitize-$(ABI)
