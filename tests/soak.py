@@ -17,20 +17,33 @@ import psutil
 from hazards.alarm import Alarm
 from hazards.chaos import KEYS, TaskChaos, ThreadChaos
 from hazards.unruly import BOOKKEEPING, Item
+from soak_hookless import HooklessChaos
 from support import KINDS, PATIENCE
 
 ROUND = 0.1
+DEFERRED_COUNT = sys.maxsize // 8  # what CPython adds to a reference count that it defers
 # What each reading may grow by after the warm-up, however long the run.
 ALLOWANCES = {"resident KiB": 4096, "allocated blocks": 2000, "references": 20, "live objects": 5}
 
 
+def count_references(watched):
+    """Leave out what a pool gains, up to a fixed bound, once threads without a GIL share it."""
+    keepers = sum(type(obj) is tuple and len(obj) == 1 for obj in gc.get_referrers(*watched))
+    return sum(sys.getrefcount(obj) % DEFERRED_COUNT for obj in watched) - keepers
+
+
 def take_readings(runs):
     gc.collect()
+    # Where an interrupt made Python skip `__exit__`, the pool keeps the object until the factory
+    # has let go of it and the next one is created. An audit does the one, and a second the other.
+    for run in runs:
+        if isinstance(run, ThreadChaos):
+            run.audit(lambda function, *args: function(*args))
     watched = [*KEYS, *(run.pool for run in runs), *(run.factory for run in runs)]
     return {
         "resident KiB": psutil.Process().memory_info().rss // 1024,
         "allocated blocks": sys.getallocatedblocks(),
-        "references": sum(map(sys.getrefcount, watched)),
+        "references": count_references(watched),
         "live objects": sum(type(obj) is Item for obj in gc.get_objects()),
     }
 
@@ -52,6 +65,7 @@ def soak(seconds=math.inf, loans=math.inf, seed=0):
     logging.getLogger("hotpool").disabled = True  # every injected fault would be a warning
     alarm = Alarm(BOOKKEEPING)
     runs = [(TaskChaos if "async" in kind else ThreadChaos)(kind, seed) for kind in KINDS]
+    runs += [HooklessChaos(kind, seed) for kind in ("plain", "keyed")]
     history = {name: [] for name in ALLOWANCES}
     began = time.monotonic()
     while True:

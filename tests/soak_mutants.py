@@ -1,12 +1,14 @@
 """Shows that the soak can fail: breaks a temporary copy of the core in several ways, one at a time.
 
 Each mutant takes a build, so this is not part of CI. Give names to run only those.
+The mutants of the threads' caches run only on a free-threaded interpreter.
 """
 
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -31,11 +33,31 @@ MUTANTS = {
     ),
     "one-over-the-cap": (
         "ledger/limits.pxi",
-        "< subpool.limits.max_size",
-        "<= subpool.limits.max_size",
+        "shared_places < subpool.limits.max_size",
+        "shared_places <= subpool.limits.max_size",
     ),
     "leaked-reference": ("ledger/reservations.pxi", "Py_XDECREF(obj)", "pass"),
 }
+# Only a free-threaded build has caches.
+CACHE_MUTANTS = {
+    "lock-without-recall": ("ledger/lock.pxi", "    recall_all(ledger)\n", ""),
+    "cached-while-one-waits": ("ledger/caches.pxi", "ledger.root.counts[NUM_WAITING] or ", ""),
+    "recall-without-the-mutex": (
+        "ledger/caches.pxi",
+        "    lock_mutex(&cache.mutex)\n"
+        "    if only_if_idle and cache.copy.state != IDLE:\n"
+        "        unlock_mutex(&cache.mutex)\n"
+        "        return\n"
+        "    cache.slot = NULL  # from here on, its thread leaves the rest alone\n"
+        "    unlock_mutex(&cache.mutex)\n",
+        "    if only_if_idle and cache.copy.state != IDLE:\n"
+        "        return\n"
+        "    cache.slot = NULL\n",
+    ),
+    "tally-not-moved": ("ledger/caches.pxi", "    move_tally(&cache.tally, subpool)\n", ""),
+}
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    MUTANTS |= CACHE_MUTANTS
 
 
 def soak_mutant(file, sound, broken):
@@ -46,10 +68,7 @@ def soak_mutant(file, sound, broken):
         for name in ("pool_core.pyx", "setup.py", "pyproject.toml", "README.md"):
             shutil.copy(ROOT / name, copy)
         path = copy / "src" / "core" / file
-        source = path.read_text()
-        if source.count(sound) != 1:
-            sys.exit(f"{file} no longer has exactly one {sound!r}; update the mutant")
-        path.write_text(source.replace(sound, broken))
+        path.write_text(path.read_text().replace(sound, broken))
         env = {**os.environ, "CFLAGS": "-O0 -g0", "PYTHONPATH": str(copy / "src")}
         build = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
         subprocess.run(build, cwd=copy, env=env, check=True, stdout=subprocess.DEVNULL)
@@ -64,6 +83,9 @@ def main():
     names = sys.argv[1:] or list(MUTANTS)
     if not set(names) <= set(MUTANTS):
         sys.exit(f"the mutants are: {', '.join(MUTANTS)}")
+    for file, sound, _ in (MUTANTS | CACHE_MUTANTS).values():  # before the first slow build
+        if (ROOT / "src" / "core" / file).read_text().count(sound) != 1:
+            sys.exit(f"{file} no longer has exactly one {sound!r}; update the mutant")
     survivors = 0
     for name in names:
         complaint = soak_mutant(*MUTANTS[name])
