@@ -103,6 +103,7 @@ def without_frames(value: Any, depth: int = 4) -> Any:
                     return value.derive(without_frames(value.exceptions, depth))
                 if (clone := make()) is not value:
                     clone.args = args
+                    clone.__traceback__ = clone.__context__ = None  # tblib makes `copy` keep them
                     vars(clone).update(
                         (k, without_frames(v, depth - 1)) for k, v in vars(value).items()
                     )

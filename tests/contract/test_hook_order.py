@@ -168,6 +168,22 @@ def test_the_last_create_error_keeps_no_frames(make, wrap):
     assert pool.last_create_error is kept
 
 
+def test_the_last_create_error_keeps_no_frames_though_a_copy_would(make):
+    class Copied(Exception):  # as every exception is, once Dask has been imported
+        def __copy__(self):
+            clone = Copied().with_traceback(self.__traceback__)
+            clone.__context__ = self
+            return clone
+
+    def create(*key):
+        raise Copied
+
+    pool = make(create=create)
+    with pytest.raises(Copied):
+        pool.borrow()
+    assert pool.last_create_error.__traceback__ is pool.last_create_error.__context__ is None
+
+
 @kinds("threaded")
 def test_stop_iteration_from_create_is_not_rewritten(make):
     pool = make(create=lambda *key: next(iter(())))
