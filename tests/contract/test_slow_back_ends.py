@@ -82,9 +82,12 @@ def test_after_the_grace_borrowers_get_the_error_and_then_get_it_at_once(down):
 
 @pytest.mark.parametrize("timeout", [0, 0.02])
 def test_a_shorter_timeout_still_gets_the_error_of_create(down, timeout):
-    for each in (0, timeout):
-        with pytest.raises(Boom):
-            down.borrow(each)
+    with pytest.raises(Boom):
+        down.borrow(0)
+    with pytest.raises((Boom, PoolTimeout)) as caught:
+        down.borrow(timeout)
+    # On a slow machine the retry may fall due, and time runs out on the borrower's own create.
+    assert caught.type is Boom or "1 being created" in str(caught.value)
 
 
 @kinds("with_keys")

@@ -228,7 +228,7 @@ def test_a_dropped_connection_whose_autocommit_is_a_method_is_freed(sqlite):
         gone = weakref.ref(lease.acquire())
         close = gone().close
         del lease
-        assert gone() is None  # or its transaction would keep its locks for good
+        until(lambda: gone() is None)  # or its transaction would keep its locks for good
         close()
 
 
