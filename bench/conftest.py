@@ -25,6 +25,19 @@ def bench(benchmark: BenchmarkFixture, request: pytest.FixtureRequest) -> Iterat
     request.config.stash.setdefault(ROWS, []).extend(Row(**row) for row in bench.saved["rows"])
 
 
+@pytest.fixture(scope="module")
+def one_core() -> Iterator[None]:
+    """Which core the server wakes on can triple a round trip, so it shares the client's."""
+    process = psutil.Process()
+    if not hasattr(process, "cpu_affinity"):  # macOS
+        yield
+        return
+    cores = process.cpu_affinity()
+    process.cpu_affinity(cores[:1])
+    yield
+    process.cpu_affinity(cores)
+
+
 @pytest.fixture
 def runner() -> Iterator[asyncio.Runner]:
     with asyncio.Runner() as runner:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from threading import Barrier
 from types import SimpleNamespace
+from typing import Any
 
 import pytest
 
@@ -57,9 +58,12 @@ def test_2_threads_free_threaded(bench: Bench) -> None:
 
 
 @pytest.mark.skipif(getattr(sys, "_is_gil_enabled", lambda: True)(), reason="needs the GIL off")
-@pytest.mark.parametrize("keyed", [False, True])
-def test_second_thread(bench: Bench, keyed: bool) -> None:
-    service = SimpleNamespace(pool=KeyedPool(lambda key: object()) if keyed else Pool(object))
+@pytest.mark.parametrize("case", ["one pool", "a key each", "in a SimpleNamespace"])
+def test_second_thread(bench: Bench, case: str) -> None:
+    keyed = case == "a key each"
+    # Reading an attribute of a SimpleNamespace always writes the pool's reference count.
+    service: Any = SimpleNamespace() if "Namespace" in case else type("Service", (), {})()
+    service.pool = KeyedPool(lambda key: object()) if keyed else Pool(object)
     statement = f"with service.pool.lease({'key' if keyed else ''}): pass"
 
     def rate(threads: int) -> float:
@@ -75,7 +79,7 @@ def test_second_thread(bench: Bench, keyed: bool) -> None:
 
     queue = peers.simple_queue().yardstick()
     one, two, pairs = bench.rounds(partial(rate, 1), partial(rate, 2), queue["SimpleQueue"])
-    path = f"with lease(), no GIL{', a key each' if keyed else ''}"
+    path = f"with lease(), no GIL, {case}"
     bench.row(f"{path}: 1 thread", 1 / max(one), "SimpleQueue", min(pairs), at_most=2.5)
     bench.row(f"{path}: 2 threads", max(two), "1 thread", max(one), "/s", at_least=1.6)
 

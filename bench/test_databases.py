@@ -30,7 +30,7 @@ ASYNC_QUERY = "async with pool.connection() as c: await (await c.execute('SELECT
 
 
 @pytest.fixture(scope="module")
-def server() -> Iterator[Server]:
+def server(one_core: None) -> Iterator[Server]:
     with running_postgres() as server:
         yield server
 

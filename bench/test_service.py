@@ -1,8 +1,5 @@
 """A request from end to end"""
 
-from collections.abc import Iterator
-
-import psutil
 import pytest
 
 from bench import peers
@@ -12,17 +9,7 @@ from examples.demo import backend, call
 BACKENDS = {"instant": 0.0, "1 ms": 1e-3, "10 ms": 10e-3}
 
 
-@pytest.fixture(autouse=True)
-def one_core() -> Iterator[None]:
-    """Which core the server wakes on can triple a round trip, so it shares the client's."""
-    process = psutil.Process()
-    if not hasattr(process, "cpu_affinity"):  # macOS
-        yield
-        return
-    cores = process.cpu_affinity()
-    process.cpu_affinity(cores[:1])
-    yield
-    process.cpu_affinity(cores)
+pytestmark = pytest.mark.usefixtures("one_core")
 
 
 @pytest.mark.parametrize("speed", BACKENDS)

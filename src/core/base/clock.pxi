@@ -9,6 +9,8 @@ cdef enum:
     SLOW_NS = 32000
     GAP_NS_PER_EXACT = 8
     MOST_EXACT = 65536
+    # Among many keys, each with its own samples, quick loans alone could add up to such a gap.
+    MOST_UNREAD = 16
     SHORTEST_SUSPENSION_NS = 100000000  # less is noise between the two clocks that measure it
 
 cdef int64_t TICK = tick_length() if HAS_TICK else 1 << PLAIN_TICK_BITS
@@ -17,6 +19,7 @@ cdef struct Clock:
     int64_t tick
     int64_t now  # the latest precise reading, at most a tick old after `update_clock`
     int exact_left
+    int unread  # long intervals that have ended since the latest precise reading
     bint always_exact
     int64_t skew  # how far it is ahead of `perf_counter_ns`
     int64_t suspended  # the part of `skew` that the machine spent suspended
@@ -29,6 +32,7 @@ cdef inline int64_t read_clock(Clock* clock) noexcept nogil:
     if SLOW_NS <= gap < TICK:
         clock.exact_left = min(clock.exact_left + gap // GAP_NS_PER_EXACT, MOST_EXACT)
     clock.now = now
+    clock.unread = 0
     return now
 
 

@@ -53,7 +53,8 @@ cdef int64_t switch_precisely(Clock* clock, Slot* slot, int ending, int starting
     cdef Accuracy accuracy = UNTIMED
     if starting != NO_INTERVAL:
         accuracy = choose_accuracy(clock, &slot.subpool.timings[starting])
-    if accuracy != UNTIMED or slot.accuracy != UNTIMED:
+    clock.unread += 1
+    if accuracy != UNTIMED or slot.accuracy != UNTIMED or clock.unread >= MOST_UNREAD:
         read_clock(clock)
     cdef int64_t duration = max(clock.now - slot.since, 0)
     if ending != NO_INTERVAL:
