@@ -2,6 +2,7 @@
 
 import gc
 import sqlite3
+import weakref
 
 import pytest
 from support import kinds, until
@@ -43,6 +44,21 @@ def test_it_is_destroyed_without_further_traffic(pool, closed):
     assert pool.factory.destroyed == []
     del obj
     until(lambda: pool.factory.destroyed == [1])
+
+
+@kinds("plain")
+def test_once_destroyed_it_is_freed_without_a_collection(make):
+    pool = make(create=set, destroy=set.clear)
+    lease = pool.raw.lease()
+    obj = lease.acquire()
+    gone = weakref.ref(obj)
+    gc.disable()
+    try:
+        del lease, obj
+        pool.close()
+        until(lambda: gone() is None)
+    finally:
+        gc.enable()
 
 
 def test_one_in_a_reference_cycle_is_destroyed_after_a_collection(pool):

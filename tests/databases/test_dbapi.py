@@ -218,7 +218,6 @@ def test_an_unknown_driver_commits_rolls_back_and_is_pinged(sqlite):
     assert sqlite.items() == [2]
 
 
-@pytest.mark.once  # on a busy machine, 3.14t may keep the connection for longer than this waits
 def test_a_dropped_connection_whose_autocommit_is_a_method_is_freed(sqlite):
     class WithMethod(Plain):
         def autocommit(self, value):

@@ -42,6 +42,8 @@ class _Holder:
         owner.holders[id(obj)] = weakref.ref(self)
 
     def __del__(self) -> None:
+        if not self.objects:
+            return
         pairs = zip(self._watched, self._watches, strict=True)
         unreachable = {id(it) for it, watch in pairs if watch() is None}
         for obj in self.objects:
@@ -49,6 +51,12 @@ class _Holder:
                 _Holder(self._owner, obj)
             elif self._owner.forget(obj):
                 self._owner.unused.append(obj)
+
+    def take(self) -> object:
+        """Let go of the object, which would otherwise stay until the next collection."""
+        obj = self.objects.pop()
+        self._watched.clear()
+        return obj
 
     def is_last_reference(self) -> bool:
         alone = [object()]
@@ -86,7 +94,7 @@ class DroppedObjects:
         for holder in self.live_holders(most):
             with suppress(IndexError):  # another thread took it
                 if holder.is_last_reference():
-                    self.unused.extend(filter(self.forget, [holder.objects.pop()]))
+                    self.unused.extend(filter(self.forget, [holder.take()]))
         for _ in range(len(self.unused)):
             try:
                 if self.unused and inspect.isawaitable(end := self._destroy(self.unused.popleft())):
