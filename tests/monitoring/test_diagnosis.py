@@ -185,6 +185,7 @@ def test_a_busy_worker_pool_is_not_leaking(look):
     finish = threading.Event()
     with WorkerPool(1, "shop") as workers:
         workers.submit(finish.wait, 30)
+        eventually(lambda: workers.stats().queue_time.count == 1)
         look()
         threads = workers._group.pool
         threads._advance_clock(600)
