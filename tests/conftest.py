@@ -1,5 +1,6 @@
 """Fixtures that run a test on every kind of pool, and check the invariants after it."""
 
+import gc
 from contextlib import ExitStack
 
 import pytest
@@ -16,6 +17,23 @@ def pytest_collection_modifyitems(items):
         reasons = [mark.kwargs.get("reason", "") for mark in item.iter_markers("skipif")]
         if "fork" in " ".join([item.name, *reasons]):
             item.add_marker("no_sanitizer")
+
+
+def pytest_collection_finish():
+    """Tests run the collector often, and it need not search pytest and every library each time."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture
+def no_old_garbage():
+    """Pools, leases and tasks that earlier tests dropped log and warn when they are collected."""
+    gc.collect()
+
+
+@pytest.fixture
+def caplog(caplog, no_old_garbage):
+    return caplog
 
 
 @pytest.fixture(params=list(KINDS))

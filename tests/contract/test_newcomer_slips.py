@@ -10,6 +10,8 @@ from support import kinds
 
 from hotpool import AsyncPool, Pool, ValidationFailed, WorkerPool, WrongLoop
 
+pytestmark = pytest.mark.usefixtures("no_old_garbage")
+
 
 async def check_later(obj):
     await asyncio.sleep(0)
