@@ -104,13 +104,14 @@ async def test_a_retry_gets_a_whole_timeout_from_an_old_waiter():
     async def create():
         given.append(time_left())
         if len(given) in (2, 3):
+            pool._advance_clock(20)
             raise Boom
         return []
 
     pool = AsyncPool(create, create_grace=1000)
     await pool.invalidate(await pool.borrow())
     await pool.borrow(100)
-    assert given[3] > 100 - 0.2  # the two pauses before it are longer than that
+    assert given[3] > 100 - 20
 
 
 def test_a_borrower_does_not_wait_for_a_rejected_objects_destroy():

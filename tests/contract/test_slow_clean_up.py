@@ -19,10 +19,14 @@ def test_a_waiter_inside_a_slow_abandon_is_granted_nothing():
             entered.set()
             proceed.wait(PATIENCE)
 
-    with Pool(Slow(), max_size=2, abandon_after=0.2, eviction_interval=None) as pool:
+    with Pool(Slow(), max_size=2, abandon_after=1000, eviction_interval=None) as pool:
         _leaked, healthy = pool.borrow(), pool.borrow()
         waiter = spawn(lambda: pool.borrow(None))
-        until(lambda: pool.touch(healthy) or entered.is_set())
+        until(lambda: pool.num_waiting)
+        pool._advance_clock(600)
+        pool.touch(healthy)
+        pool._advance_clock(600)
+        assert entered.wait(PATIENCE)
         pool.release(healthy)
         assert pool.num_idle == 1
         proceed.set()
