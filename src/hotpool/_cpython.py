@@ -1,4 +1,7 @@
-"""Every use that the Python layer makes of CPython's private parts, each with its reason.
+"""The uses that the Python layer makes of CPython's private parts, each with its reason.
+
+Two plain look-ups are elsewhere: `asyncio._get_running_loop`, and the classes in
+`rules.CONTEXT_WRAPPERS`.
 
 `import hotpool` may load this module, so asyncio and concurrent.futures are imported only inside
 the functions that need them.

@@ -1,4 +1,4 @@
-"""The errors that pools raise. Each holds only its message, so all of them pickle."""
+"""The errors that pools raise, and the copy that a pool keeps of someone else's error."""
 
 import copy
 from functools import partial
@@ -62,7 +62,10 @@ class ValidationFailed(PoolError):
 
 
 class LeaseExpired(PoolError):
-    """A lease was entered a second time, or a guarded object was used after its loan."""
+    """A lease was entered a second time, or a proxy was used after its loan.
+
+    A database block also raises it if it lost its connection with work uncommitted.
+    """
 
     __module__ = "hotpool"
 

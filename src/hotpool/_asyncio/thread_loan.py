@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from hotpool._config.rules import is_async
+from hotpool._observe.labels import with_article
 from hotpool._observe.reports import PoolView, hook_failed
 from hotpool.pool_core import AsyncLease
 
@@ -24,9 +25,10 @@ async def run_in_thread(
     kwargs: Mapping[str, object],
 ) -> R:
     if not callable(function) or is_async(function):
+        kind = "coroutine function" if callable(function) else type(function).__name__
         raise TypeError(
             "run_in_thread needs a function that is not async, after the key if the pool is keyed; "
-            f"got a {'coroutine function' if callable(function) else type(function).__name__}"
+            f"got {with_article(kind)}"
         )
     if not isinstance(lease, AsyncLease):  # a subclass has its own, as AsyncConnectionPool does
         raise TypeError(f"the loans of {type(pool).__name__} cannot be used on a thread")

@@ -138,7 +138,8 @@ class PoolConfig:
     max_waiters: Annotated[
         int | None, Option(rules.LIMIT_OR_ZERO, NOT_SOFT, foreign="maxwaiting maxwaitingclients")
     ] = None
-    """The most borrowers that may wait at once. Any more get `PoolExhausted` straight away."""
+    """The most borrowers that may wait at once. Any more get `PoolExhausted` straight away, unless
+    their priority is above 0."""
 
     target_wait: Annotated[float | None, Option(rules.PERIOD, NOT_SOFT)] = None
     """For services whose clients give up unseen. Once the queue has not been empty for ten times
@@ -252,7 +253,8 @@ class PoolConfig:
 
     create_in_background: Annotated[bool, Option(rules.SWITCH, NOT_FIXED)] = False
     """Whether `create` runs on a helper thread, so that one that hangs cannot keep a borrower past
-    its timeout. Async pools always run it in a task."""
+    its timeout. In an async pool this applies to a sync `create`, and to the sync `destroy` of its
+    objects. An async `create` always runs in a task."""
 
     create_grace: Annotated[float, Option(rules.DURATION, NOT_FIXED)] = 0.0
     """Once `create` has worked, how long a borrower waits for a returned object or a retry while

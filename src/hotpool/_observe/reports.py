@@ -10,12 +10,7 @@ import logging
 import warnings
 from typing import Any, Protocol
 
-from hotpool._errors import (
-    BorrowCancelled,
-    NotBorrowed,
-    PoolError,
-    ValidationFailed,
-)
+from hotpool._errors import BorrowCancelled, NotBorrowed, PoolError, ValidationFailed
 from hotpool._observe.labels import printable, show_key, with_article
 from hotpool._observe.redaction import format_frames, name_of_type, redact
 from hotpool._observe.stats import Frame, ObjectInfo, site_of
@@ -29,8 +24,6 @@ class PoolView(Protocol):
 
     @property
     def name(self) -> str: ...
-    @property
-    def paused(self) -> bool: ...
     @property
     def config(self) -> Any: ...
 

@@ -79,7 +79,7 @@ class PoolStats:
         create_failures: How many calls of `create` raised an exception.
         destroyed_by: How many objects were destroyed for each reason that has occurred.
         wait_time: The time from asking for an object to getting it, hooks included. Waits that
-            time out or are cancelled are counted, but refusals are not.
+            time out, are shed or are cancelled are counted, but refusals are not.
         hold_time: How long loans lasted.
         idle_time: How long objects had been idle when they were lent.
         create_time: How long the calls of `create` that succeeded took.

@@ -1,1 +1,1 @@
-"""What belongs to the whole process: forks and helper threads."""
+"""What belongs to the whole process: forks, helper threads, registries and private directories."""
