@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
+from operator import methodcaller
 from typing import Any, TypeVar
 
 from hotpool.dbapi._arguments import is_async
@@ -103,12 +104,18 @@ class Connections(BaseConnections[C]):
         elif not session.is_clean or session.read_signs(conn) != session.clean_signs:
             run(session.finish_block, conn)
 
-    def is_busy(self, conn: C) -> bool:
+    def close_cursors(self, conn: C, cursors: list[Any]) -> None:
         session = self._sessions.get(id(conn))
-        return session is not None and session.is_busy(conn)
+        if session is not None and session.is_busy(conn):
+            return  # or it could hang; the pool will close it all
+        close = methodcaller("close") if session is None else session.close_cursor
+        for cursor in cursors:
+            with suppress(Exception):  # closed already, or broken, as the return will find
+                self.call_in_time(conn, close, cursor)
 
     def passivate(self, conn: C, /) -> None:
         session = self._sessions[id(conn)]
+        session.end_loan(conn)
         if session.is_ready(conn):
             session.block_failed = False
             return

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from types import TracebackType
 from typing import Any, NoReturn, Self
 from weakref import WeakValueDictionary
@@ -37,11 +36,11 @@ class _Cursors:
         # In a forked child, closing a server-side cursor would write to the parent's socket.
         if self._weak is None or self._pid != os.getpid():
             return
-        if not self._connections.is_busy(conn):  # or it could hang; the pool will close it all
-            for cursor in [*self._weak.values(), *self._strong]:
-                if not only_named or getattr(cursor, "name", None):
-                    with suppress(Exception):  # closed already, or broken, as the return will find
-                        self._connections.call_in_time(conn, cursor.close)
+        cursors = [*self._weak.values(), *self._strong]
+        if only_named:
+            cursors = [cursor for cursor in cursors if getattr(cursor, "name", None)]
+        if cursors:
+            self._connections.close_cursors(conn, cursors)
         if not only_named:
             self._weak = None
 

@@ -63,8 +63,17 @@ class Aiomysql(_AsyncMySQL):
     def cursor(self, conn: Any) -> Any:
         return conn.cursor(sys.modules["aiomysql.cursors"].Cursor)
 
+    def watch(self, conn: Any) -> None:
+        super().watch(conn)
+        self.cursors.watch(conn, lambda awaitable: awaitable._coro.result())
+
+    def cut_off(self, cursor: Any) -> None:
+        cursor._connection = None
+
 
 class Asyncmy(_AsyncMySQL):
+    """Its cursors take no weak references, so they are not followed."""
+
     NEEDS = (*PyMySQL.NEEDS, "_close_reason")
     SETTINGS = ("_cursor_cls", "autocommit_mode", "_use_unicode", "_charset", "_encoding")
     COLLECTIONS = ("_encoders", "_decoders")

@@ -20,7 +20,18 @@ class _Watched(MySQLSession):
             watch_replies(conn, name, self)
 
 
-class PyMySQL(_Watched):
+class _MySQLdbFamily(_Watched):
+    """A cursor with no `connection` counts as closed."""
+
+    def watch(self, conn: Any) -> None:
+        super().watch(conn)
+        self.cursors.watch(conn)
+
+    def cut_off(self, cursor: Any) -> None:
+        cursor.connection = None
+
+
+class PyMySQL(_MySQLdbFamily):
     """aiomysql and asyncmy descend from it, and keep its methods."""
 
     NEEDS: ClassVar[tuple[str, ...]] = ("_execute_command", "_read_ok_packet")
@@ -49,7 +60,7 @@ class PyMySQL(_Watched):
         await self.call(conn._read_ok_packet)
 
 
-class MySQLClient(_Watched):
+class MySQLClient(_MySQLdbFamily):
     SETTINGS = ("cursorclass",)
     COLLECTIONS = ("encoders", "converter")
     FIXED = ("encoding",)  # the C library escapes strings by it

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from typing import Any, NoReturn
 
 from hotpool.dbapi._sessions.base import Recipe, Rows, refusal
 from hotpool.dbapi._sessions.postgres import (
@@ -23,6 +23,21 @@ _FATAL_ERROR = 7  # in libpq's ExecStatusType
 
 class _Pooled:
     """As a psycopg connection's `_pool`, this stops `with conn:` from closing it."""
+
+
+class _Returned:
+    """What a psycopg cursor has in place of its connection, once the loan is over."""
+
+    closed = True
+    lock = nullcontext()
+    _pipeline = None
+
+    def wait(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise sys.modules["psycopg"].InterfaceError(
+            "the cursor is closed, since its connection has gone back to the pool"
+        )
+
+    cursor = execute = commit = rollback = pipeline = _pipeline_nolock = _try_cancel = wait
 
 
 class Psycopg(PostgresSession):
@@ -70,6 +85,7 @@ class Psycopg(PostgresSession):
         self._copy_adapters(conn)
         conn._pool = _Pooled
         self.watch_waits(conn)
+        self.cursors.watch(conn)
         validate = conn._prepared.validate
 
         def see_results(key: Any, prepare: Any, name: Any, results: Any) -> Any:
@@ -84,7 +100,17 @@ class Psycopg(PostgresSession):
         watch_use(conn, "wait", self)
 
     def unwatch(self, conn: Any) -> None:
+        super().unwatch(conn)
         del conn._pool
+
+    def cut_off(self, cursor: Any) -> None:
+        cursor._conn = _Returned()
+
+    def close_cursor(self, cursor: Any) -> None:
+        if getattr(cursor, "name", None):
+            # It then asks whether it still exists. A CLOSE that failed would abort the transaction.
+            cursor._described = False
+        cursor.close()
 
     def status(self, conn: Any) -> int:
         return conn.pgconn.transaction_status  # type: ignore[no-any-return]
@@ -243,6 +269,10 @@ class Pg8000(PostgresSession):
             "close_prepared_statement",
         ):
             watch_replies(conn, name, self)
+        self.cursors.watch(conn)
+
+    def cut_off(self, cursor: Any) -> None:
+        cursor.close()  # which does no more than that
 
     def status(self, conn: Any) -> int:
         if conn._usock is None:

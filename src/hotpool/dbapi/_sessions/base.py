@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeVar
 
 from hotpool import PoolError
 from hotpool.dbapi._sessions.attributes import Attributes
+from hotpool.dbapi._sessions.cursors import LiveCursors
 from hotpool.dbapi._sessions.watch import is_named
 
 Rows = list[tuple[Any, ...]]
@@ -98,6 +99,7 @@ class Session:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.pid = os.getpid()
+        self.cursors = LiveCursors()  # empty, unless the driver's `watch` follows them
         self.is_clean = False  # nothing has been sent since the last reset
         self.is_committed = False  # nothing has been sent since the last commit
         self.block_failed = False
@@ -128,6 +130,10 @@ class Session:
             await self.call(cursor.close)
         return [tuple(row.values() if isinstance(row, dict) else row) for row in rows]
 
+    def close_cursor(self, cursor: Any) -> None:
+        """Close a borrower's cursor, of a blocking driver, without harm to the transaction."""
+        cursor.close()
+
     async def commit(self, conn: Any) -> None:
         await self.call(conn.commit)
 
@@ -154,6 +160,7 @@ class Session:
 
     def unwatch(self, conn: Any) -> None:
         """The connection has left the pool, and stays open."""
+        self.cursors.unwatch(conn)
 
     def saw_error(self, conn: Any, error: Exception) -> None:
         """A watched call, or a block, ended with an error. It may be told of one twice."""
@@ -168,7 +175,13 @@ class Session:
         """A task was cancelled in a watched call."""
 
     def end_loan(self, conn: Any) -> None:
-        """An async pool's loan is over, whether or not it ran anything."""
+        """The loan is over, whether or not it ran anything."""
+        if self.cursors.references:
+            self.cursors.cut_off(self.cut_off)
+
+    def cut_off(self, cursor: Any) -> None:
+        """Take the connection from a cursor, and send nothing."""
+        raise NotImplementedError
 
     def is_closed(self, conn: Any) -> bool:
         """True if the driver has seen the server hang up."""
