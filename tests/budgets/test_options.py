@@ -10,6 +10,8 @@ from support import run_python
 from hotpool import Budget, KeyedPool, Pool, PoolConfig, PoolTimeout
 from hotpool.dbapi import ConnectionPool
 
+from .tools import time_out
+
 
 @pytest.mark.parametrize("limit", [0, -1, 1.5, "8", None, True, float("inf"), 2**53 + 1])
 def test_a_bad_limit_is_refused(limit):
@@ -77,8 +79,8 @@ def test_a_database_pool_and_sqlalchemy_share_a_budget(tmp_path, closing):
         f"sqlite:///{path}", poolclass=HotPool, pool_config=PoolConfig(budget=budget)
     )
     for _ in range(2):
-        with engine.connect(), pytest.raises(PoolTimeout, match="its budget"), pool.connection(0.1):
-            pass
+        with engine.connect(), pytest.raises(PoolTimeout, match="its budget"):
+            time_out(pool)
         with pool.connection() as conn:
             conn.execute("SELECT 1")
         engine.dispose()

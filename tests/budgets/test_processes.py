@@ -14,7 +14,7 @@ from hotpool import Pool, PoolTimeout
 from hotpool.budget import BudgetStats
 from hotpool.dbapi import ConnectionPool
 
-from .tools import stopped
+from .tools import stopped, time_out
 
 pytestmark = [pytest.mark.once, pytest.mark.skipif(os.name != "posix", reason="needs POSIX")]
 
@@ -33,7 +33,7 @@ def test_room_moves_from_an_idle_process_to_a_waiting_one(pool, worker):
     other = worker(pool)
     other("borrow(3)")
     with pytest.raises(PoolTimeout, match="3 of 3 used"):
-        pool.borrow(0.2)
+        time_out(pool)
     other("release()")
     pool.borrow(), pool.borrow()
     assert other("pool.num_idle") == 1

@@ -13,7 +13,7 @@ from support import run_python, spawn, until
 from hotpool import AsyncPool, Pool, PoolTimeout
 from hotpool.budget import BudgetStats, RedisBudget
 
-from .tools import running_redis, stopped
+from .tools import running_redis, stopped, time_out
 
 pytestmark = pytest.mark.once
 
@@ -52,7 +52,7 @@ def test_with_the_server_down_loans_go_on_and_growth_stops_at_fallback(fragile, 
     second = pool.borrow()
     other.borrow()
     with pytest.raises(PoolTimeout, match=r"out of reach .*3 held here, fallback=3") as refusal:
-        pool.borrow(0.3)
+        time_out(pool)
     assert "hunter2" not in f"{refusal.value}{caplog.text}"
     assert "out of reach" in caplog.text
     pool.invalidate(second)

@@ -8,7 +8,7 @@ import time
 from contextlib import contextmanager
 
 import pytest
-from support import Boom, run_python, spawn, until
+from support import PATIENCE, Boom, run_python, spawn, until
 
 from hotpool import (
     AsyncPool,
@@ -20,6 +20,8 @@ from hotpool import (
     PoolTimeout,
 )
 from hotpool.budget import BudgetStats
+
+from .tools import time_out
 
 
 @pytest.fixture
@@ -110,13 +112,15 @@ def test_a_failed_create_is_repaid(budget_of):
 
 def test_an_object_counts_until_destroy_has_ended(budget_of, new):
     budget, may_end = budget_of(1), threading.Event()
-    slow, other = new(budget, destroy=lambda _: may_end.wait()), new(budget)
+    slow, other = new(budget, destroy=lambda _: may_end.wait(2 * PATIENCE)), new(budget)
     slow.release(slow.borrow())
+    waiter = spawn(other.borrow)
+    until(lambda: slow.stats().destroying)
     with pytest.raises(PoolTimeout):
         other.borrow(0.2)
-    until(lambda: slow.stats().destroying)
+    assert not waiter.done()
     may_end.set()
-    other.borrow()
+    waiter.result()
 
 
 def test_a_wait_ends_with_its_deadline_or_token_and_leaves_the_line(budget_of, new):
@@ -124,7 +128,7 @@ def test_a_wait_ends_with_its_deadline_or_token_and_leaves_the_line(budget_of, n
     new(budget).borrow()
     pool = new(budget)
     with pytest.raises(PoolTimeout, match=r"its budget, <\w*Budget '.*': 1 of 1 used>"):
-        pool.borrow(0.2)
+        time_out(pool)
     with pytest.raises(PoolExhausted):
         pool.borrow(0)
     waiter = spawn(pool.borrow, cancel=token)

@@ -12,7 +12,21 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from databases.postgres_server import free_port, missing
-from support import until
+from support import spawn, until
+
+from hotpool import BorrowCancelled, CancelToken
+
+
+def time_out(pool):
+    """Raise the error of a borrow that times out after the budget's refusal has arrived."""
+    token = CancelToken()
+    first = spawn(pool.borrow, cancel=token)
+    try:
+        until(pool._held_back_keys)
+        pool.borrow(0.05)
+    finally:
+        token.cancel()
+        assert type(first.exception()) is BorrowCancelled
 
 
 class RedisServer:
