@@ -208,7 +208,8 @@ class Driver:
         self.configure(abandon_after=None, leak_after=None, max_validate_attempts=100)
         total, per_key = self._limits()
         key = object()  # a key of its own, to which all idle capacity must be able to move
-        free = min(total - self.num_active, per_key, 64)
+        free = min(total - self.num_active, per_key)
+        free = 8 if free == math.inf else min(free, 64)  # with no limit, no slot can be missing
         self.release(*self.borrow_many(max(free, 0), timeout=PATIENCE, key=key))
 
     def _limits(self):
