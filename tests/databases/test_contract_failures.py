@@ -1,7 +1,7 @@
 """What a connection pool promises when its server or its network fails, on every driver."""
 
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 import pytest
@@ -48,23 +48,26 @@ def test_eight_killed_connections_fail_at_most_one_loan(db, autocommit):
 @on_servers
 def test_one_hung_ping_is_paid_for_once(db):
     with relay_to(db.server.port) as relay:
-        pool = db.pool(partial(db.connect, port=relay.port), max_size=8, ping_timeout=0.25)
+        pool = db.pool(partial(db.connect, port=relay.port), max_size=8)
         on_each(pool, 8, db.back_end)
+        pool.configure(check_timeout=0.25)
         relay.lose_connections()
         pool._advance_clock(61)
         with pool.connection(timeout=1.5) as conn:  # too short for one ping after another
             assert db.value(conn, "SELECT 7") == 7
-        until(lambda: pool.stats().destroyed == 8)
+            until(lambda: pool.stats().destroyed == 8)
 
 
 @on_known
 def test_a_borrowers_deadline_destroys_no_sound_connection(db):
-    sleep = "SELECT pg_sleep(0.1)" if db.family == "postgres" else "SELECT SLEEP(0.1)"
-    pool = db.pool(ping=sleep)
-    pool.add()
-    pool._advance_clock(61)
-    with pytest.raises(PoolTimeout):
-        pool.borrow(timeout=0.01)
+    lock = "SELECT " + ("pg_advisory_lock(1)" if db.family == "postgres" else "GET_LOCK('a', 20)")
+    pool = db.pool(ping=lock)
+    with closing(db.connect()) as in_the_way:
+        db.run(in_the_way, lock)
+        pool.add()
+        pool._advance_clock(61)
+        with pytest.raises(PoolTimeout):
+            pool.borrow(timeout=0.01)
     with pool.connection() as conn:
         assert (db.value(conn, "SELECT 7"), pool.stats().created) == (7, 1)
 
@@ -95,10 +98,11 @@ def test_a_return_runs_on_its_callers_thread(db):
 @on("psycopg", "psycopg2", direct=True)
 def test_closing_a_proxy_over_a_dead_link_is_bounded(db):
     with relay_to(db.server.port) as relay:
-        pool = db.pool(partial(db.connect, port=relay.port), ping_timeout=0.05)
+        pool = db.pool(partial(db.connect, port=relay.port))
         conn = pool.connect()
         cursor = conn.cursor("named")
         cursor.execute("SELECT 1")
+        pool.configure(check_timeout=0.05)
         relay.lose_connections()
         conn.close()
         assert pool.stats().destroyed == 1
@@ -106,12 +110,12 @@ def test_closing_a_proxy_over_a_dead_link_is_bounded(db):
 
 @on("psycopg", direct=True)
 def test_the_limit_of_a_return_does_not_reach_the_next_loan(db):
-    pool = db.pool(ping_timeout=0.2)
+    pool = db.pool(ping_timeout=1)  # which a rollback on a busy machine keeps to
     with suppress(Boom), pool.connection() as conn:
         db.insert(conn, 1)
         raise Boom
     with pool.connection() as conn:
-        db.run(conn, "SELECT pg_sleep(0.4)")
+        db.run(conn, "SELECT pg_sleep(1.2)")
     assert pool.stats().created == 1
 
 

@@ -295,11 +295,13 @@ def test_a_hung_ping_is_left_behind_and_closed_only_when_it_ends(sqlite):
         if conn in hung:
             thaw.wait(PATIENCE)
 
-    with ConnectionPool(connect, ping=ping, ping_timeout=0.05, validate_after=60) as pool:
+    # The limit also holds for the sound checks, each of which needs a thread to start.
+    with ConnectionPool(connect, ping=ping, ping_timeout=1, validate_after=60) as pool:
         with pool.connection() as conn:
             hung.append(conn)
         pool._advance_clock(61)
         with pool.connection() as again:
+            until(lambda: pool.stats().destroyed)  # the borrower does not wait for the limit
             assert (again is conn, closed) == (False, [])
         thaw.set()
         assert until(lambda: closed) == [conn]
