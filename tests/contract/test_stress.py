@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 import pytest
-from support import HOOKS, PATIENCE, Boom, kinds, together
+from support import HOOKS, PATIENCE, Boom, kinds, rounds, together
 
 from hotpool import PoolExhausted, ValidationFailed
 
@@ -36,10 +36,10 @@ class Colliding:
         return isinstance(other, Colliding) and self.name == other.name
 
 
-def work(pool, seed, make_key, rounds):
+def work(pool, seed, make_key, turns):
     """Returns how many loans it had."""
     chance, loans = random.Random(seed), 0
-    for _ in range(rounds):
+    for _ in rounds(turns):
         key = make_key(chance.randrange(5))
         timeout = chance.choice([0, 0.0005, PATIENCE, PATIENCE])
         try:
@@ -68,7 +68,7 @@ def meddle(pool, make_key):
         lambda: pool.advance(0.1),
         lambda: (pool.pause(), pool.call(pool.raw.resume)),
     ]
-    for _ in range(100):
+    for _ in rounds(100):
         with suppress(Boom, ValidationFailed):
             chance.choice(actions)()
         stats = pool.stats()
@@ -95,8 +95,8 @@ def storm(make, make_key, **options):
 
     for hook in ("create", *HOOKS):
         pool.factory.on(hook, sometimes_fail, times=None)
-    rounds = 50 if pool.is_async else 150
-    workers = [partial(work, pool, seed, make_key, rounds) for seed in range(THREADS)]
+    turns = 50 if pool.is_async else 150
+    workers = [partial(work, pool, seed, make_key, turns) for seed in range(THREADS)]
     outcomes = together(*workers, partial(meddle, pool, make_key))
     assert sum(outcome.result() for outcome in outcomes) == pool.stats().borrowed > 0
     assert pool.num_active == 0
@@ -125,7 +125,7 @@ def test_the_bare_pair_under_contention(make, fair):
 
     def hammer(me):
         key = pool.key_args(me % 2)
-        for turn in range(1000):
+        for turn in rounds(1000):
             holders = pool.raw.borrow(*key)
             holders.append(me)
             if turn % 16 == 0:
@@ -133,8 +133,9 @@ def test_the_bare_pair_under_contention(make, fair):
             assert holders == [me]
             holders.clear()
             pool.raw.release(holders)
+        return turn + 1
 
-    for outcome in together(*[partial(hammer, me) for me in range(THREADS)]):
-        outcome.result()
+    outcomes = together(*[partial(hammer, me) for me in range(THREADS)])
+    loans = sum(outcome.result() for outcome in outcomes)
     stats = pool.stats()
-    assert stats.borrowed == stats.returned == stats.hold_time.count == THREADS * 1000
+    assert stats.borrowed == stats.returned == stats.hold_time.count == loans

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import time
 
-from support import HOOKS, PATIENCE, Recorder, kinds, together, until
+from support import HOOKS, PATIENCE, Recorder, kinds, spawn, until
 
 from hazards.tools import build, isolated, quiet
 from hazards.unruly import is_quiet
@@ -58,8 +58,8 @@ def return_through_the_collector(kind):
     gc.freeze()  # which makes a collection quick
     gc.set_threshold(1)
     borrowers = [lambda: asyncio.run(on_loop())] if "async" in kind else [borrower] * 3
-    for outcome in together(collector, *borrowers):
-        outcome.result()
+    for outcome in [spawn(job) for job in (collector, *borrowers)]:
+        outcome.result(2 * PATIENCE)  # without a GIL, each collection must stop every thread
     until(lambda: is_quiet(pool))
     return pool.stats().returned, recorder.violations
 

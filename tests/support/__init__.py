@@ -2,7 +2,7 @@
 
 from support.adapter import KEY, KINDS, Driver, kinds
 from support.factory import HOOKS, Boom, Gate, Interrupt, Recorder, Thing
-from support.waiting import PATIENCE, run_python, spawn, together, until
+from support.waiting import PATIENCE, rounds, run_python, spawn, together, until
 
 __all__ = [
     "HOOKS",
@@ -16,6 +16,7 @@ __all__ = [
     "Recorder",
     "Thing",
     "kinds",
+    "rounds",
     "run_python",
     "spawn",
     "together",

@@ -20,6 +20,18 @@ def until(condition):
     return value
 
 
+def rounds(most=sys.maxsize, seconds=PATIENCE / 5):
+    """Like `range`, but a busy machine does fewer instead of timing out.
+
+    Without a GIL, every wait for a lock first yields the CPU to other processes many times.
+    """
+    end = time.monotonic() + seconds
+    for number in range(most):
+        yield number
+        if time.monotonic() >= end:
+            return
+
+
 class Outcome(Future):
     def result(self, timeout=PATIENCE):
         return super().result(timeout)

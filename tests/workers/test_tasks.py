@@ -1,6 +1,5 @@
 """`spawn`, the statistics, and that no task is lost when something goes wrong."""
 
-import itertools
 import json
 import logging
 import random
@@ -11,16 +10,10 @@ from concurrent.futures import wait
 from functools import partial
 
 import pytest
-from support import PATIENCE, together
+from support import PATIENCE, rounds, together
 
 from hotpool import pools
 from hotpool._workers.group import WorkerThreads
-
-
-def rounds():
-    """As many as fit in half a second, so that a busy machine does fewer instead of timing out."""
-    end = time.monotonic() + 0.5
-    yield from itertools.takewhile(lambda n: not n or time.monotonic() < end, itertools.count())
 
 
 @pytest.fixture
@@ -193,12 +186,12 @@ def test_no_task_is_stranded_while_threads_come_and_go(build):
     workers = build(2, idle_timeout=0)
 
     def churn():
-        for _ in rounds():
+        for _ in rounds(seconds=0.5):
             workers.configure(max_workers=random.randint(1, 3))
             workers._group.pool.clear()
 
     def round_trips():
-        for number in rounds():
+        for number in rounds(seconds=0.5):
             assert workers.submit(abs, -number).result(PATIENCE / 2) == number
 
     for outcome in together(churn, round_trips, round_trips):
@@ -208,7 +201,7 @@ def test_no_task_is_stranded_while_threads_come_and_go(build):
 @pytest.mark.usefixtures("rapid_switching")
 def test_tasks_that_need_each_other_all_get_a_thread(build):
     workers, barrier = build(3), threading.Barrier(3)
-    for _ in rounds():
+    for _ in rounds(seconds=0.5):
         assert set(workers.map(barrier.wait, [PATIENCE] * 3)) == {0, 1, 2}
 
 
@@ -227,7 +220,7 @@ def test_a_submit_that_races_shutdown_either_raises_or_runs(build, max_queued):
         workers.shutdown()
         return len(ran)
 
-    for _ in rounds():
+    for _ in rounds(seconds=0.5):
         shared = build(2, max_queued=max_queued), []
         *floods, finished = together(*(partial(job, *shared) for job in (flood, flood, shut_down)))
         assert finished.result() == sum(outcome.result() for outcome in floods)

@@ -109,6 +109,7 @@ def test_ctrl_c_while_a_thread_starts_leaves_none_stuck():
     output = run_python("""
         import random, signal, sys
         from hotpool import WorkerPool
+        from support import rounds
 
         def interrupt(number, frame):
             if armed:  # a signal that went to another thread may be handled late
@@ -116,7 +117,7 @@ def test_ctrl_c_while_a_thread_starts_leaves_none_stuck():
 
         signal.signal(signal.SIGALRM, interrupt)
         sys.unraisablehook = lambda report: None  # an interrupt in a finalizer
-        for _ in range(2000):
+        for _ in rounds(2000):
             with WorkerPool(1, idle_timeout=None) as workers:
                 try:
                     armed = True
