@@ -115,7 +115,8 @@ class Connections(BaseConnections[C]):
 
     def passivate(self, conn: C, /) -> None:
         session = self._sessions[id(conn)]
-        session.end_loan(conn)
+        if session.cursors.references:
+            session.cut_off_cursors()
         if session.is_ready(conn):
             session.block_failed = False
             return

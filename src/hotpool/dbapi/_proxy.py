@@ -2,57 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from types import TracebackType
 from typing import Any, NoReturn, Self
-from weakref import WeakValueDictionary
 
 from hotpool import Lease, LeaseExpired, NotBorrowed
 from hotpool.dbapi._factory import Connections
+from hotpool.dbapi._loan_cursors import LoanCursors
 
 # The methods, across drivers, whose result can go on using the connection.
 _OPENERS = frozenset({"cursor", "execute", "executemany", "executescript", "blobopen"})
-
-
-class _Cursors:
-    """The cursors of one loan, which must not outlive it."""
-
-    _weak: WeakValueDictionary[int, Any] | None = None  # made late, since it is slow to make
-
-    def __init__(self, connections: Connections[Any]) -> None:
-        self._connections = connections
-
-    def add(self, cursor: Any) -> None:
-        if self._weak is None:
-            self._pid = os.getpid()
-            self._strong: list[Any] = []
-            self._weak = WeakValueDictionary()
-        try:
-            self._weak[id(cursor)] = cursor
-        except TypeError:
-            self._strong.append(cursor)
-
-    def close(self, conn: Any, *, only_named: bool = False) -> None:
-        # In a forked child, closing a server-side cursor would write to the parent's socket.
-        if self._weak is None or self._pid != os.getpid():
-            return
-        cursors = [*self._weak.values(), *self._strong]
-        if only_named:
-            cursors = [cursor for cursor in cursors if getattr(cursor, "name", None)]
-        if cursors:
-            self._connections.close_cursors(conn, cursors)
-        if not only_named:
-            self._weak = None
-
-    def end_block(self, conn: Any, error: BaseException | None, held: bool) -> None:
-        # PostgreSQL's named cursors go first, since the reset comes with the commit. The others
-        # go last, because closing one can swallow an error that must fail the commit.
-        try:
-            if held:
-                self.close(conn, only_named=True)
-            self._connections.end_block(conn, error, held)
-        finally:
-            self.close(conn)
 
 
 class _Loan:
@@ -62,7 +20,7 @@ class _Loan:
 
     def __init__(self, lease: Lease[Any], connections: Connections[Any]) -> None:
         self._lease = lease
-        self._cursors = _Cursors(connections)
+        self._cursors = LoanCursors(connections)
         self.conn = lease._on_exit(self._cursors.end_block).acquire()
         self.driver_class: type = self.conn.__class__
 

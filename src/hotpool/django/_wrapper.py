@@ -12,7 +12,7 @@ from django.db.backends.base.base import NO_DB_ALIAS, BaseDatabaseWrapper
 
 from hotpool import Lease, NotBorrowed, PoolError
 from hotpool.dbapi import ConnectionPool
-from hotpool.dbapi._proxy import _Cursors
+from hotpool.dbapi._loan_cursors import LoanCursors
 from hotpool.django._aliases import drop_pool, drop_pools, has_pool, pool_for
 from hotpool.django._settings import pool_arguments
 from hotpool.django._threads import end_loan_with_thread
@@ -42,7 +42,7 @@ class PooledWrapper(BaseDatabaseWrapper):  # type: ignore[misc]
     _UNPOOLED: ClassVar[type]
 
     connection: Any
-    _loan: tuple[Lease[Any], Any, _Cursors] | None = None
+    _loan: tuple[Lease[Any], Any, LoanCursors] | None = None
     _wants_loan = False
 
     def __init__(self, settings_dict: dict[str, Any], alias: str = DEFAULT_DB_ALIAS) -> None:
@@ -71,7 +71,7 @@ class PooledWrapper(BaseDatabaseWrapper):  # type: ignore[misc]
             conn = lease.acquire()
         except PoolError as error:
             raise OperationalError(str(error)) from error
-        self._loan = lease, conn, _Cursors(pool._connections)
+        self._loan = lease, conn, LoanCursors(pool._connections)
         return conn
 
     def _build_pool(self, settings: tuple[Any, Any, str]) -> ConnectionPool[Any]:

@@ -27,11 +27,14 @@ class Attributes:
         # With the class twice, since attrgetter gives a tuple only for two names or more.
         self._read = attrgetter(*self.values, "__class__", "__class__")
         self._expected = tuple(self.values.values())
-        self._has_dictionaries = any(type(value) is dict and value for value in self._expected)
+        # Equality is not enough for these: see `_same`.
+        self._has_copied_dictionaries = any(
+            type(value) is dict and value for value in self._collections.values()
+        )
 
     def changed(self, conn: Any) -> list[str]:
         now = self._read(conn)[:-2]
-        if now == self._expected and not self._has_dictionaries:
+        if now == self._expected and not self._has_copied_dictionaries:
             return []
         pairs = zip(self.values.items(), now, strict=True)
         return [name for (name, then), value in pairs if not _same(value, then)]

@@ -175,12 +175,18 @@ class Session:
         """A task was cancelled in a watched call."""
 
     def end_loan(self, conn: Any) -> None:
-        """The loan is over, whether or not it ran anything."""
+        """An async pool's loan is over, whether or not it ran anything."""
         if self.cursors.references:
-            self.cursors.cut_off(self.cut_off)
+            self.cut_off_cursors()
+
+    def cut_off_cursors(self) -> None:
+        for cursor in self.cursors.all():
+            self.cut_off(cursor)
+        self.cursors.references.clear()
 
     def cut_off(self, cursor: Any) -> None:
-        """Take the connection from a cursor, and send nothing."""
+        """Take the connection from a cursor. Unlike closing it, that sends nothing, so it cannot
+        fail or hang, and rows that have arrived stay readable."""
         raise NotImplementedError
 
     def is_closed(self, conn: Any) -> bool:

@@ -10,24 +10,22 @@ from hotpool.dbapi._sessions.watch import unbind
 
 
 class LiveCursors:
-    """The cursors that a connection has made in this loan, and that are still referred to.
-
-    They are cut off from it rather than closed. That sends nothing, so it cannot fail or hang, and
-    rows that have arrived stay readable.
-    """
+    """The cursors that a connection has made in one loan, and that are still referred to."""
 
     def __init__(self) -> None:
         self.references: set[weakref.ref[Any]] = set()
         self._shadowed: dict[str, Any] | None = None
 
+    def add(self, cursor: Any) -> None:
+        self.references.add(weakref.ref(cursor, self.references.discard))
+
     def watch(self, conn: Any, unwrap: Callable[[Any], Any] | None = None) -> None:
         """`unwrap` finds the cursor in what the driver's `cursor()` returns."""
         method, owner = unbind(conn, "cursor")
-        add, discard = self.references.add, self.references.discard
 
         def cursor(*arguments: Any, **keywords: Any) -> Any:
             made = method(owner(), *arguments, **keywords)
-            add(weakref.ref(made if unwrap is None else unwrap(made), discard))
+            self.add(made if unwrap is None else unwrap(made))
             return made
 
         # Not on `conn`, where it would hide a tracing wrapper's own `cursor`.
@@ -41,8 +39,6 @@ class LiveCursors:
             attributes.pop("cursor", None)
             attributes.update(self._shadowed)
 
-    def cut_off(self, cut: Callable[[Any], None]) -> None:
-        for reference in self.references.copy():  # a collection may change the set
-            if (cursor := reference()) is not None:
-                cut(cursor)
-        self.references.clear()
+    def all(self) -> list[Any]:
+        references = self.references.copy()  # a collection may change the set
+        return [cursor for reference in references if (cursor := reference()) is not None]
