@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 from hotpool.dbapi._arguments import is_async
 from hotpool.dbapi._connections import BaseConnections
 from hotpool.dbapi._drivers import async_session_for, is_blocking_driver
-from hotpool.dbapi._sessions.base import Recipe, Session, Unsuitable
+from hotpool.dbapi._sessions.base import Recipe, Session
+from hotpool.dbapi._sessions.errors import Unsuitable
 
 C = TypeVar("C")
 

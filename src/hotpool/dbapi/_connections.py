@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from hotpool import BasePool, Factory, LeaseExpired, NotBorrowed
 from hotpool._maintenance.reclaimed import ReclaimedObjects
-from hotpool.dbapi._sessions.base import Recipe, Session, UnfitConnection, Unsuitable
+from hotpool.dbapi._sessions.base import Recipe, Session
+from hotpool.dbapi._sessions.errors import UnfitConnection, Unsuitable
 
 C = TypeVar("C")
 

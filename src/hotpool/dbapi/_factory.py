@@ -13,7 +13,9 @@ from hotpool.dbapi._arguments import is_async
 from hotpool.dbapi._connections import BaseConnections
 from hotpool.dbapi._deadlines import DriverSocket, ThreadedCheck
 from hotpool.dbapi._drivers import session_for
-from hotpool.dbapi._sessions.base import Recipe, Session, Unsuitable, run
+from hotpool.dbapi._sessions.base import Recipe, Session
+from hotpool.dbapi._sessions.blocking import run
+from hotpool.dbapi._sessions.errors import Unsuitable
 from hotpool.pool_core import BlockingCall
 
 C = TypeVar("C")

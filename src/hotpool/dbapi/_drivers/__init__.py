@@ -13,8 +13,9 @@ from hotpool.dbapi._drivers import (
     sqlite,
 )
 from hotpool.dbapi._sessions.awaiting import UnknownAsync
-from hotpool.dbapi._sessions.base import Recipe, Session, refusal
+from hotpool.dbapi._sessions.base import Recipe, Session
 from hotpool.dbapi._sessions.duckdb import DuckDBSession
+from hotpool.dbapi._sessions.errors import refusal
 
 # By the package that defines the connection's class, or one of its bases.
 _Drivers = dict[str, tuple[type[Session], ...]]

@@ -11,7 +11,8 @@ from typing import Any
 
 from hotpool.dbapi._drivers.postgres import Psycopg
 from hotpool.dbapi._sessions.awaiting import Awaiting
-from hotpool.dbapi._sessions.base import Recipe, Rows, UnfitConnection
+from hotpool.dbapi._sessions.base import Recipe, Rows
+from hotpool.dbapi._sessions.errors import UnfitConnection
 from hotpool.dbapi._sessions.postgres import (
     ACTIVE,
     IDLE,

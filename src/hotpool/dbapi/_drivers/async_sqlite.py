@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 
 from hotpool.dbapi._drivers.sqlite import Sqlite3
 from hotpool.dbapi._sessions.awaiting import Awaiting
-from hotpool.dbapi._sessions.base import Recipe, Rows, UnfitConnection, run
+from hotpool.dbapi._sessions.base import Recipe, Rows
+from hotpool.dbapi._sessions.blocking import run
+from hotpool.dbapi._sessions.errors import UnfitConnection
 from hotpool.dbapi._sessions.sqlite import SqliteSession
 from hotpool.dbapi._sessions.watch import unbind
 

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from hotpool.dbapi._sessions.base import Rows, UnfitConnection
+from hotpool.dbapi._sessions.base import Rows
+from hotpool.dbapi._sessions.errors import UnfitConnection
 from hotpool.dbapi._sessions.mysql import COM_RESET_CONNECTION, MySQLSession
 from hotpool.dbapi._sessions.watch import watch_replies
 

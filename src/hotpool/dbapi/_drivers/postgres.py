@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NoReturn
 
-from hotpool.dbapi._sessions.base import Recipe, Rows, refusal
+from hotpool.dbapi._sessions.base import Recipe, Rows
+from hotpool.dbapi._sessions.errors import refusal
 from hotpool.dbapi._sessions.postgres import (
     ACTIVE,
     FAILED,

@@ -4,32 +4,19 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter, methodcaller
-from typing import Any, ClassVar, TypeVar
+from operator import attrgetter
+from typing import Any, ClassVar
 
-from hotpool import PoolError
 from hotpool.dbapi._sessions.attributes import Attributes
 from hotpool.dbapi._sessions.cursors import LiveCursors
+from hotpool.dbapi._sessions.errors import UnfitConnection, Unsuitable
 from hotpool.dbapi._sessions.watch import is_named
 
 Rows = list[tuple[Any, ...]]
 
-T = TypeVar("T")
-
 _numbers = itertools.count(1_000_003)
-_start = methodcaller("send", None)
-
-
-def run(rule: Callable[[Any], Coroutine[Any, Any, T]], conn: Any) -> T:
-    """Run a session's rule, none of whose steps suspends."""
-    try:
-        # All in C, so that no interrupt falls between making the coroutine and starting it.
-        next(map(_start, map(rule, [conn])))
-    except StopIteration as end:
-        return end.value  # type: ignore[no-any-return]
-    raise AssertionError("a blocking driver's step suspended")
 
 
 @dataclass(frozen=True)
@@ -41,25 +28,6 @@ class Recipe:
     reset_session: bool
     setup: tuple[str, ...]
     reset: Callable[[Any], object] | None
-
-
-class UnfitConnection(PoolError):
-    """The connection cannot be used any more."""
-
-
-class Unsuitable(UnfitConnection):
-    """The server has changed under this connection, and probably under the pool's others."""
-
-    def __init__(self, message: str, *, is_read_only: bool = False) -> None:
-        super().__init__(message)
-        self.is_read_only = is_read_only
-
-
-def refusal(problem: str) -> PoolError:
-    return PoolError(
-        f"{problem}. Pass the SQL that every borrower needs as setup=, or pass "
-        "reset_session=False if no borrower changes the session"
-    )
 
 
 class Session:

@@ -6,7 +6,8 @@ import uuid
 from typing import Any
 
 from hotpool import PoolError
-from hotpool.dbapi._sessions.base import Rows, Session, UnfitConnection, refusal
+from hotpool.dbapi._sessions.base import Rows, Session
+from hotpool.dbapi._sessions.errors import UnfitConnection, refusal
 from hotpool.dbapi._sessions.watch import is_named
 
 _STATE = """

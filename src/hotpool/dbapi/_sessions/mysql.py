@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from hotpool.dbapi._sessions.base import Recipe, Session, UnfitConnection, refusal
+from hotpool.dbapi._sessions.base import Recipe, Session
+from hotpool.dbapi._sessions.errors import UnfitConnection, refusal
 
 COM_RESET_CONNECTION = 0x1F
 _DEADLOCK = 1213

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from hotpool.dbapi._sessions.base import Recipe, Rows, Session, UnfitConnection, refusal
+from hotpool.dbapi._sessions.base import Recipe, Rows, Session
+from hotpool.dbapi._sessions.errors import UnfitConnection, refusal
 
 _RESET_ROLE = ("SET SESSION AUTHORIZATION DEFAULT", "RESET ROLE")
 # The rest of DISCARD ALL, which cannot share a query and drops the driver's prepared statements.

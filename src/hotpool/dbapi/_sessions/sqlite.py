@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from hotpool import PoolError
-from hotpool.dbapi._sessions.base import Rows, Session, UnfitConnection, refusal
+from hotpool.dbapi._sessions.base import Rows, Session
+from hotpool.dbapi._sessions.errors import UnfitConnection, refusal
 from hotpool.dbapi._sessions.watch import is_named
 
 # Those that belong to a connection, and can be read while another holds the write lock.
