@@ -181,13 +181,14 @@ class Account:
     def row(self, process: str) -> Row:
         now = clock.now()
         unit = max(self._weights, default=1)
-        row = Row(self.id, process, self.limit, now, self.held, unit, idle_since=now)
+        basics = self.id, process, self.limit, now, self.held, unit
         if (pool := self._pool()) is None:
-            return row
+            return Row(*basics, idle_since=now)
         stats = pool.stats()
         turn = min(max(_CREATES_IN_A_TURN * stats.create_time.mean, _SHORTEST_TURN), _LONGEST_TURN)
         leaving = max(stats.destroying, self._being_given)
-        row = row._replace(
+        row = Row(
+            *basics,
             idle=min(stats.idle * unit, self.held),
             idle_since=now - (pool._longest_idle() or 0),
             patient=now < self._patient_until,
@@ -196,7 +197,7 @@ class Account:
             leaving=min(leaving * unit, self.held) if now - self._gave_at < _LONGEST_DESTROY else 0,
             waiting=stats.waiting if self._wants else 0,
         )
-        if (want := self.next_want()) is None:
+        if not self._wants or (want := self.next_want()) is None:
             return row
         key_held = self._held_by_key[want.key]
         return row._replace(wants=want.weight, key_held=key_held, since=want.since)

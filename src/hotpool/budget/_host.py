@@ -12,7 +12,7 @@ import json
 import os
 import selectors
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -38,9 +38,9 @@ def make_directory(parent: str | None, name: str) -> Path:
     return path
 
 
-def encode(rows: Collection[Row], claim: int) -> bytes:
-    """One line. Its checksum tells a reader that it has met a write half-way."""
-    text = json.dumps({"claim": claim, "rows": [row._asdict() for row in rows]}).encode()
+def encode(rows: Iterable[str], claim: int) -> bytes:
+    """One line, from rows in JSON. Its checksum tells a reader that it has met a write half-way."""
+    text = f'{{"claim": {claim}, "rows": [{", ".join(rows)}]}}'.encode()
     return b"%08x %s\n" % (zlib.crc32(text), text)
 
 
@@ -60,6 +60,7 @@ class HostStore:
         self._make_directory = partial(make_directory, parent, name)
         self._directory = ""
         self._own = MemoryStore()
+        self._as_json: dict[Row, str] = {}  # most writes change only one row of many
         self._file = self._fifo = -1
         self._stop: list[bool] = []
 
@@ -118,7 +119,9 @@ class HostStore:
         return admitted
 
     def _publish(self, rows: Collection[Row], claim: int = 0) -> None:
-        data = encode(rows, claim)
+        known = self._as_json
+        self._as_json = {row: known.get(row) or json.dumps(row._asdict()) for row in rows}
+        data = encode(self._as_json.values(), claim)
         if os.pwrite(self._file, data, 0) < len(data):
             raise StoreUnavailable("its file system is full")
 
