@@ -57,7 +57,7 @@ def test_once_the_first_waiter_gives_up_those_too_old_to_finish_are_passed_over(
     line = Line(make)
     line.overload()
     line.give_up("x")
-    assert line.serve(4) == "cdab"
+    assert line.serve(4) == "cdba"
     stats = line.pool.stats()
     assert (stats.passed_over, stats.cancelled, stats.shed, stats.refusals) == (2, 1, 0, 0)
 
@@ -76,7 +76,7 @@ def test_fair_turns_it_off(make):
     assert line.serve(4) == "abcd"
 
 
-@pytest.mark.parametrize(("held_for", "order"), [(0.01 * P, "cdab"), (1.1 * P, "abcd")])
+@pytest.mark.parametrize(("held_for", "order"), [(0.01 * P, "cdba"), (1.1 * P, "abcd")])
 def test_a_loan_that_is_cancelled_after_a_longer_wait_is_a_sign_too(make, held_for, order):
     line = Line(make, keep_on=Interrupt)
     line.overload()
@@ -118,7 +118,7 @@ def test_arrival_order_comes_back_when_the_queue_has_emptied(make):
     line = Line(make)
     line.overload()
     line.give_up("x")
-    assert line.serve(4) == "cdab"
+    assert line.serve(4) == "cdba"
     line.overload()
     assert line.serve(5) == "xabcd"
 

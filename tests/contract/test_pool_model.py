@@ -294,9 +294,11 @@ class QueueModel:
         return len(self.holders) + kept < self.size
 
     def first(self):
-        return min(
-            self.waiters, key=lambda it: (-it.priority, it.passed_over_until > 0, it.arrived)
-        )
+        def rank(it):
+            passed_over = it.passed_over_until > 0
+            return -it.priority, passed_over, -it.arrived if passed_over else it.arrived
+
+        return min(self.waiters, key=rank)
 
     def lend(self, borrower):
         self.holders.append(borrower)

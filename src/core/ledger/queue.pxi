@@ -13,8 +13,11 @@ cdef inline bint is_passed_over(Request* request) noexcept nogil:
 
 
 cdef inline Rank rank_of(Request* request) noexcept nogil:
-    """By priority; within that, those passed over go last; and then by arrival. Needs the lock."""
-    return Rank(-2 * <int64_t>request.priority + is_passed_over(request), request.arrived)
+    """By priority, and then by arrival. Needs the lock."""
+    cdef int64_t level = -2 * <int64_t>request.priority
+    if is_passed_over(request):  # behind the others, and the likeliest to finish in time first
+        return Rank(level + 1, -request.arrived)
+    return Rank(level, request.arrived)
 
 
 cdef inline HeapNode* first_of(HeapNode* one, HeapNode* other) noexcept nogil:
