@@ -46,19 +46,9 @@ cdef class TaskTimer:
         cdef Summary queued, ran
         for timer in timers:
             lock_mutex(&timer.mutex)
-            merge_timing(&combined.queue_times, &timer.queue_times)
-            merge_timing(&combined.run_times, &timer.run_times)
+            add_timing(&combined.queue_times, &timer.queue_times)
+            add_timing(&combined.run_times, &timer.run_times)
             unlock_mutex(&timer.mutex)
         summarise(&combined.queue_times, 0, &queued)
         summarise(&combined.run_times, 0, &ran)
         return timing_from(&queued), timing_from(&ran)
-
-
-cdef void merge_timing(Timing* combined, Timing* part) noexcept nogil:
-    """`part` must hold only exact intervals."""
-    cdef int index
-    end_run(part)
-    for index in range(part.bin_count):
-        record(combined, <int64_t>bin_start(part.first_bin + index), part.bins[index])
-    combined.total += part.total
-    combined.longest = max(combined.longest, part.longest)

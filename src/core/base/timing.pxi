@@ -3,6 +3,8 @@
 cdef enum:
     SAMPLE_GAP_BITS = 7  # 0 to 127 intervals pass between two samples
     BIN_BITS = 3  # 8 bins to each doubling, so a bin's middle is within 6% of its contents
+    RECENT_BINS = 8
+    MOST_RECENT = 255  # entries for one of them
 
 cdef enum Accuracy:
     UNTIMED  # the start is known to within a tick
@@ -12,8 +14,8 @@ cdef enum Accuracy:
 cdef struct Timing:
     int64_t repeats  # untimed intervals taken to be as long as `sample`, not yet in the bins
     int64_t untimed  # their time by the lagging clock, which is true only over all kinds together
-    int64_t run_length  # the latest entries, all for `run_bin`, and not yet added there
-    uint16_t run_bin
+    uint8_t recent[RECENT_BINS]  # entries for the bins from `first_recent` on, not yet added there
+    uint16_t first_recent
     uint16_t countdown
     uint16_t first_bin
     uint16_t bin_count
@@ -49,9 +51,11 @@ cdef double bin_start(int index) noexcept nogil:
 
 
 cdef bint widen_bins(Timing* timing, int index) noexcept nogil:
-    cdef int old_first = timing.first_bin if timing.bin_count else index
-    cdef int first = min(index, old_first)
-    cdef int count = max(index + 1, old_first + timing.bin_count) - first
+    """By whole doublings, so that it is seldom needed."""
+    cdef int start = index >> BIN_BITS << BIN_BITS
+    cdef int old_first = timing.first_bin if timing.bin_count else start
+    cdef int first = min(start, old_first)
+    cdef int count = max(start + (1 << BIN_BITS), old_first + timing.bin_count) - first
     cdef int64_t* bins = <int64_t*>allocate_zeroed(count, sizeof(int64_t))
     if bins == NULL:
         return False
@@ -64,22 +68,29 @@ cdef bint widen_bins(Timing* timing, int index) noexcept nogil:
     return True
 
 
-cdef void end_run(Timing* timing) noexcept nogil:
-    cdef int index = timing.run_bin
-    if timing.run_length and (
-        0 <= index - timing.first_bin < timing.bin_count or widen_bins(timing, index)
-    ):
-        timing.bins[index - timing.first_bin] += timing.run_length
-    timing.run_length = 0
+cdef void add_to_bin(Timing* timing, int index, int64_t times) noexcept nogil:
+    if times and (0 <= index - timing.first_bin < timing.bin_count or widen_bins(timing, index)):
+        timing.bins[index - timing.first_bin] += times
+
+
+cdef void flush_recent(Timing* timing) noexcept nogil:
+    cdef int offset
+    for offset in range(RECENT_BINS):
+        add_to_bin(timing, timing.first_recent + offset, timing.recent[offset])
+        timing.recent[offset] = 0
 
 
 cdef inline void record(Timing* timing, int64_t duration, int64_t times) noexcept nogil:
-    """Like durations are gathered into a run, since a quiet key's bins are out of the cache."""
+    """Like durations are gathered in `recent`, since a quiet key's bins are out of the cache."""
     cdef int index = bin_of(duration)
-    if index != timing.run_bin:
-        end_run(timing)
-        timing.run_bin = index
-    timing.run_length += times
+    if not 0 <= index - timing.first_recent < RECENT_BINS:
+        flush_recent(timing)
+        timing.first_recent = max(index - RECENT_BINS // 2, 0)
+    cdef uint8_t* recent = &timing.recent[index - timing.first_recent]
+    times += recent[0]
+    recent[0] = times if times <= MOST_RECENT else 0
+    if times > MOST_RECENT:
+        add_to_bin(timing, index, times)
     timing.longest = max(timing.longest, duration)
 
 
@@ -93,12 +104,9 @@ cdef void flush_repeats(Timing* timing) noexcept nogil:
 cdef void add_timing(Timing* timing, Timing* other) noexcept nogil:
     cdef int index
     flush_repeats(other)
-    end_run(other)
+    flush_recent(other)
     for index in range(other.bin_count):
-        if other.bins[index]:
-            end_run(timing)
-            timing.run_bin = other.first_bin + index
-            timing.run_length = other.bins[index]
+        add_to_bin(timing, other.first_bin + index, other.bins[index])
     timing.total += other.total
     timing.estimate += other.estimate
     timing.untimed += other.untimed
@@ -166,7 +174,7 @@ cdef void summarise(Timing* timing, int64_t zeros, Summary* summary) noexcept no
     """`zeros` intervals took no time, and were not recorded. Call `add_estimates` first."""
     cdef int index = 0
     cdef int bound, edge
-    end_run(timing)
+    flush_recent(timing)
     summary.count = zeros
     for bound in range(BOUND_COUNT + 1):
         edge = timing.bin_count
