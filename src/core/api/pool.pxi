@@ -49,6 +49,9 @@ cdef class PoolCore(PoolState):
         elif self.ledger.started and not self.ledger.closed and not is_finalizing():
             self.runtime.run_to_end(_partial(close_pool, self, 0), None)
 
+    def __dealloc__(self):
+        remove_member(live_pools, self)
+
     @classmethod
     def __class_getitem__(cls, arguments):
         return Py_GenericAlias(cls, arguments)

@@ -21,10 +21,14 @@ cdef int64_t read_limit(object limit) except -1:
 
 
 cdef int add_member(dict registry, object member) except -1:
-    # Keyed by identity, since a subclass may redefine equality. The callback is all C, so
-    # neither a signal nor another thread can catch it half done.
-    registry[id(member)] = _weak_reference(member, _partial(registry.pop, id(member)))
+    # Keyed by identity, since a subclass may redefine equality.
+    registry[id(member)] = _weak_reference(member)
     return 0
+
+
+cdef void remove_member(dict registry, object member) noexcept:
+    """For the member's `__dealloc__`."""
+    registry.pop(id(member), None)
 
 
 cdef list live_members(dict registry):

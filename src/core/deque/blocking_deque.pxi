@@ -29,6 +29,9 @@ cdef class BlockingDeque:
         self.deque.maxsize = UNLIMITED
         add_member(live_deques, self)
 
+    def __dealloc__(self):
+        remove_member(live_deques, self)
+
     def __init__(self, iterable=(), maxsize=None):
         if maxsize is not None:
             if isinstance(maxsize, bool) or not hasattr(maxsize, "__index__"):

@@ -47,7 +47,7 @@ class Maintained(PoolCore[T]):
     def _start_maintenance(self) -> None:
         for work, period in self._periods().items():
             if period is not None:
-                self._job(work, resume=partial(work, resume=True)).request(period)
+                self._job(work, _RESUMES[work]).request(period)
 
     def _stop_maintenance(self) -> None:
         jobs = self._state.jobs
@@ -106,3 +106,6 @@ async def _check_loans(pool: Maintained[Any], resume: bool = False) -> float | N
     if pool._periods()[_check_loans] is not None:
         await pool._sweep_loans(resume)
     return pool._periods()[_check_loans]
+
+
+_RESUMES: dict[Work, Work] = {work: partial(work, resume=True) for work in (_sweep, _check_loans)}
