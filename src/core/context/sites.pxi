@@ -1,13 +1,13 @@
 # Where a loan began. Only code objects and offsets are kept: lines are worked out for a report,
 # and no frame or local variable is held.
 
-cdef extern from "Python.h":
-    ctypedef struct PyFrameObject
+cdef extern from "frames.h":
+    ctypedef struct Frame "hp_frame"
     ctypedef struct PyCodeObject
-    PyFrameObject* PyEval_GetFrame()
-    PyFrameObject* PyFrame_GetBack(PyFrameObject* frame)
-    PyCodeObject* PyFrame_GetCode(PyFrameObject* frame)
-    int PyFrame_GetLasti(PyFrameObject* frame)
+    Frame* current_frame "hp_current_frame" ()
+    Frame* calling_frame "hp_calling_frame" (Frame* frame)
+    PyCodeObject* frame_code "hp_frame_code" (Frame* frame)
+    int frame_offset "hp_frame_offset" (Frame* frame)
     int PyCode_Addr2Line(PyCodeObject* code, int offset)
 
 cdef enum:
@@ -40,14 +40,10 @@ cdef class Site:
 
 cdef Site current_site():
     cdef Site site = Site.__new__(Site)
-    cdef PyFrameObject* frame = PyEval_GetFrame()
-    cdef PyFrameObject* inner
-    retain(<PyObject*>frame)
+    cdef Frame* frame = current_frame()
     while frame != NULL:
-        site.codes[site.depth] = PyFrame_GetCode(frame)
-        site.offsets[site.depth] = PyFrame_GetLasti(frame)
+        site.codes[site.depth] = frame_code(frame)
+        site.offsets[site.depth] = frame_offset(frame)
         site.depth += 1
-        inner = frame
-        frame = PyFrame_GetBack(inner) if site.depth < DEEPEST_SITE else NULL
-        Py_XDECREF(<PyObject*>inner)
+        frame = calling_frame(frame) if site.depth < DEEPEST_SITE else NULL
     return site
