@@ -18,8 +18,10 @@ cdef class BackgroundCheck(Delegate):
         reported = self.tell_requester(failure)
         if failure is not None:
             try:
-                after_transition(self.pool, ledger)  # it need not wait for `destroy`
-                reject(self.pool, self.reservation, failure, None)
+                try:
+                    after_transition(self.pool, ledger)  # it need not wait for `destroy`
+                finally:
+                    reject(self.pool, self.reservation, failure, None)
             except BaseException as error:
                 if error is not failure or not reported:
                     raise
