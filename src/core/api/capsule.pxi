@@ -19,10 +19,7 @@ cdef object wrong_kind(object pool, str function, str kinds):
 
 
 cdef inline object borrow_from_c(PoolState pool, object key):
-    obj = borrow_bare(pool, key, Ellipsis, None, <object>DEFAULT_PRIORITY)
-    if unlikely(type(obj) is Borrow):
-        raise (<Borrow>obj).take_error()
-    return obj
+    return borrow_bare(pool, key, Ellipsis, None, DEFAULT_PRIORITY)
 
 
 cdef object api_borrow(object pool):
@@ -60,16 +57,18 @@ cdef int end_with_error_set(object pool, object obj, Ending ending) noexcept:
     return 0
 
 
-cdef int api_release(object pool, object obj) except -1:
+cdef inline int api_end(object pool, object obj, Ending ending) except -1:
     if unlikely(PyErr_Occurred() != NULL):
-        return end_with_error_set(pool, obj, RELEASE)
-    return end_from_c(pool, obj, RELEASE)
+        return end_with_error_set(pool, obj, ending)
+    return end_from_c(pool, obj, ending)
+
+
+cdef int api_release(object pool, object obj) except -1:
+    return api_end(pool, obj, RELEASE)
 
 
 cdef int api_invalidate(object pool, object obj) except -1:
-    if PyErr_Occurred() != NULL:
-        return end_with_error_set(pool, obj, INVALIDATE)
-    return end_from_c(pool, obj, INVALIDATE)
+    return api_end(pool, obj, INVALIDATE)
 
 
 cdef HotpoolApi c_api

@@ -51,6 +51,15 @@ cdef inline object acquire(PoolState pool, object key, Terms* terms, object canc
     )
 
 
+cdef inline object acquire_blocking(PoolState pool, object key, Terms* terms, object cancel,
+                                    Loan* loan):
+    """For a threaded pool, whose Borrow is never left asleep."""
+    obj = acquire(pool, key, terms, cancel, loan)
+    if unlikely(type(obj) is Borrow):
+        raise (<Borrow>obj).take_error()
+    return obj
+
+
 cdef object acquire_with_more_to_do(PoolState pool, object key, Terms* terms, object cancel,
                                     Loan* loan, Reservation* reservation):
     cdef Ledger* ledger = pool.ledger
@@ -81,7 +90,7 @@ cdef inline object run_borrow_hooks(PoolState pool, Reservation* reservation, in
     try:
         return run_hooks(pool, reservation)
     finally:
-        hook_deadline.reset(token)
+        withdraw_deadline(token)
 
 
 cdef inline Step after_hooks(Reservation* reservation, object outcome, Terms* terms,

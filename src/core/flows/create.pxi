@@ -60,7 +60,7 @@ async def create_object(Operation operation, int64_t deadline):
         raise
     finally:
         if token is not None:
-            hook_deadline.reset(token)
+            withdraw_deadline(token)
         if share is not None and reservation.slot == NULL and not subpool.ledger.inherited:
             share.repay()
     if subpool.create_error != NULL:

@@ -4,7 +4,8 @@
 # A slot is cached only while nobody waits, and a borrower starts to wait only after a recall, so
 # a return to a cache never has anyone to wake. spec/caches.pml checks this protocol.
 #
-# A cache's mutex is taken alone or inside the ledger's, never the other way round.
+# A cache's mutex is taken alone or inside the ledger's, never the other way round. "The lock"
+# below is always the ledger's.
 
 cdef inline int own_cache_index() noexcept nogil:
     """Threads that get the same one share a cache, which only costs them speed. No lock."""

@@ -2,6 +2,10 @@
 
 import contextvars as _contextvars
 
+cdef extern from "Python.h":
+    object PyContextVar_Set(object variable, object value)
+    int PyContextVar_Reset(object variable, object token) except -1
+
 cdef object hook_deadline = _contextvars.ContextVar("hotpool.hook_deadline", default=None)
 
 
@@ -12,5 +16,9 @@ def time_left():
 
 
 cdef object publish_deadline(int64_t deadline):
-    """Set what `time_left` goes by. Returns the token that takes it back."""
-    return hook_deadline.set(deadline if 0 < deadline < UNLIMITED else None)
+    """Set what `time_left` goes by. Returns the token for `withdraw_deadline`."""
+    return PyContextVar_Set(hook_deadline, deadline if 0 < deadline < UNLIMITED else None)
+
+
+cdef int withdraw_deadline(object token) except -1:
+    return PyContextVar_Reset(hook_deadline, token)

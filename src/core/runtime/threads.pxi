@@ -136,7 +136,7 @@ async def call_until(BlockingCall call, int64_t deadline):
     try:
         return call.function()
     finally:
-        hook_deadline.reset(token)
+        withdraw_deadline(token)
 
 
 def _drive_new(run):
