@@ -44,12 +44,12 @@ CACHE_MUTANTS = {
     "cached-while-one-waits": ("ledger/caches.pxi", "ledger.root.counts[NUM_WAITING] or ", ""),
     "recall-without-the-mutex": (
         "ledger/caches.pxi",
-        "    lock_mutex(&cache.mutex)\n"
+        "    lock_flag(&cache.mutex)\n"
         "    if only_if_idle and cache.copy.state != IDLE:\n"
-        "        unlock_mutex(&cache.mutex)\n"
+        "        unlock_flag(&cache.mutex)\n"
         "        return\n"
         "    cache.slot = NULL  # from here on, its thread leaves the rest alone\n"
-        "    unlock_mutex(&cache.mutex)\n",
+        "    unlock_flag(&cache.mutex)\n",
         "    if only_if_idle and cache.copy.state != IDLE:\n"
         "        return\n"
         "    cache.slot = NULL\n",

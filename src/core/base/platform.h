@@ -60,6 +60,23 @@ static inline int hp_compare_and_swap(int *place, int old, int new_value) {
     return old;
 }
 
+/* A lock that is seldom contended. Nobody is woken, so unlocking is a plain store. */
+#if HP_HAS_GIL
+#define hp_lock_flag(flag) ((void)0)
+#define hp_unlock_flag(flag) ((void)0)
+#else
+static inline void hp_lock_flag(int *flag) {
+    for (int tries = 0; hp_compare_and_swap(flag, 0, 1); tries += tries < 100) {
+#ifdef _WIN32
+        if (tries == 100) SwitchToThread();
+#else
+        if (tries == 100) usleep(20); /* its holder has lost the CPU */
+#endif
+    }
+}
+#define hp_unlock_flag(flag) _Py_atomic_store_int_release(flag, 0)
+#endif
+
 #if HP_HAS_GIL || PY_VERSION_HEX < 0x030E0000
 #define hp_defer_reference_count(obj) ((void)(obj))
 #else

@@ -22,6 +22,8 @@ cdef extern from "platform.h" nogil:
     void publish "hp_publish" (void* place, void* pointer)
     void* load_published "hp_load_published" (void* place)
     int compare_and_swap "hp_compare_and_swap" (int* place, int old, int new)
+    void lock_flag "hp_lock_flag" (int* flag)
+    void unlock_flag "hp_unlock_flag" (int* flag)
     void defer_reference_count "hp_defer_reference_count" (object obj)
     const bint HAS_TICK "HP_HAS_TICK"
     int64_t current_tick "hp_tick" ()

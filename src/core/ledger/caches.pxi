@@ -24,7 +24,7 @@ cdef inline bint take_cached(Ledger* ledger, PyObject* key, Terms* terms,
     if cache == NULL or terms.priority > 0:
         return False
     cdef Slot* slot = &cache.copy
-    lock_mutex(&cache.mutex)
+    lock_flag(&cache.mutex)
     cdef bint taken = cache.slot != NULL and slot.state == IDLE and cache.key in (key, NULL)
     if likely(taken):
         update_clock(&cache.clock)
@@ -35,7 +35,7 @@ cdef inline bint take_cached(Ledger* ledger, PyObject* key, Terms* terms,
         cache.serial -= CACHE_COUNT
         begin_loan(&cache.tally, slot, terms, cache.serial, loan)
         loan.duration = 0
-    unlock_mutex(&cache.mutex)
+    unlock_flag(&cache.mutex)
     return taken
 
 
@@ -46,7 +46,7 @@ cdef inline bint return_cached(Ledger* ledger, PyObject* obj, int64_t serial, bi
     if cache == NULL:
         return False
     cdef Slot* slot = &cache.copy
-    lock_mutex(&cache.mutex)
+    lock_flag(&cache.mutex)
     cdef bint returned = (
         cache.slot != NULL and object_in(slot) == obj
         and is_current_loan(slot, serial) and (by_lease or not slot.leased)
@@ -58,7 +58,7 @@ cdef inline bint return_cached(Ledger* ledger, PyObject* obj, int64_t serial, bi
         count(&cache.tally, NUM_RETURNED, 1)
         loan.duration = switch_interval(&cache.clock, &cache.tally, slot, HOLD_TIME, IDLE_TIME)
         slot.state = IDLE
-    unlock_mutex(&cache.mutex)
+    unlock_flag(&cache.mutex)
     return returned
 
 
@@ -88,12 +88,12 @@ cdef void recall(Ledger* ledger, int index, bint only_if_idle) noexcept nogil:
     """Leave the ledger as if a cache's loans had all gone through it. Needs the lock."""
     cdef Cache* cache = ledger.caches[index]
     cdef Slot* slot = cache.slot
-    lock_mutex(&cache.mutex)
+    lock_flag(&cache.mutex)
     if only_if_idle and cache.copy.state != IDLE:
-        unlock_mutex(&cache.mutex)
+        unlock_flag(&cache.mutex)
         return
     cache.slot = NULL  # from here on, its thread leaves the rest alone
-    unlock_mutex(&cache.mutex)
+    unlock_flag(&cache.mutex)
     ledger.full_caches &= ~(<uint64_t>1 << index)
     ledger.clock.now = max(ledger.clock.now, cache.clock.now)
     cdef SubPool* subpool = slot.subpool
@@ -154,7 +154,7 @@ cdef bint cache_slot(Ledger* ledger, Slot* slot) noexcept nogil:
     if cache.last_returned != slot:
         cache.last_returned = slot
         return False
-    lock_mutex(&cache.mutex)
+    lock_flag(&cache.mutex)
     cache.slot = slot
     cache.key = slot.subpool.key
     cache.clock = ledger.clock
@@ -163,7 +163,7 @@ cdef bint cache_slot(Ledger* ledger, Slot* slot) noexcept nogil:
     cache.copy.state = IDLE
     for interval in range(HOLD_TIME, NO_INTERVAL):
         cache.tally.timings[interval].sample = slot.subpool.timings[interval].sample
-    unlock_mutex(&cache.mutex)
+    unlock_flag(&cache.mutex)
     slot.state = CACHED
     ledger.full_caches |= <uint64_t>1 << index
     return True

@@ -210,7 +210,7 @@ cdef struct SubPool:
 
 # One thread's front to the ledger, where there is no GIL. See caches.pxi.
 cdef struct Cache:
-    Mutex mutex
+    int mutex  # for `lock_flag`
     Slot* slot  # or NULL; changed only under both this mutex and the ledger's
     Slot* last_returned  # only ever compared, so it may have been freed
     PyObject* key
