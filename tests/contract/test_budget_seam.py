@@ -1,7 +1,7 @@
 """What the core promises a budget, checked with the least account that will do."""
 
 import pytest
-from support import KEY, Boom, until
+from support import KEY, Boom, kinds, until
 
 from hotpool import PoolExhausted, PoolTimeout
 
@@ -60,6 +60,20 @@ def test_a_refused_borrower_waits_for_an_object_or_for_the_budget(pool):
     account.free = 1
     pool.raw._allow_creates()
     assert second.result().number == 2
+
+
+@kinds("with_keys")
+def test_room_for_one_key_leaves_the_others_asleep(pool):
+    account = Account(pool, 0)
+    waiters = {key: pool.waiter(key=key) for key in "abc"}
+    until(lambda: len(pool.raw._held_back_keys()) == 3)
+    account.free = 3
+    pool.raw._allow_creates("unknown")
+    pool.raw._allow_creates("b")
+    assert waiters["b"].result().number == 1
+    assert (sorted(pool.raw._held_back_keys()), account.free) == (["a", "c"], 2)
+    pool.raw._allow_creates()
+    assert all(waiters[key].result() for key in "ac")
 
 
 def test_news_that_comes_just_after_a_refusal_is_not_lost(pool):

@@ -219,9 +219,12 @@ cdef class PoolCore(PoolState):
     def _held_back_keys(self):
         return list_held_back(self.ledger)
 
-    def _allow_creates(self):
+    def _allow_creates(self, key=NO_OBJECT):
         cdef Ledger* ledger = self.ledger
-        allow_creates(ledger)
+        cdef SubPool* subpool = pin_key(ledger, key, False)
+        if subpool != NULL:  # or else nobody waits for it, and a newcomer will ask anyway
+            allow_creates(subpool)
+            change_pins(subpool, -1)
         after_transition(self, ledger)
         self.runtime.wake_loop()
 

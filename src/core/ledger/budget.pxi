@@ -23,15 +23,21 @@ cdef void hold_back(Request* request, bint is_borrower, int64_t allowances) noex
     unlock(ledger)
 
 
-cdef void allow_creates(Ledger* ledger) noexcept nogil:
-    """Takes the lock."""
-    cdef SubPool* subpool
+cdef void stop_holding_back(SubPool* subpool) noexcept nogil:
+    """Needs the lock."""
+    leave_ring(&subpool.held_link)
+    refile(subpool)
+
+
+cdef void allow_creates(SubPool* subpool) noexcept nogil:
+    """Let a key ask the budget again; or, with the root, every key. Takes the lock."""
+    cdef Ledger* ledger = subpool.ledger
     lock(ledger)
     ledger.allowances += 1
-    while not is_empty(&ledger.held_back):
-        subpool = subpool_of_held_link(ledger.held_back.next)
-        leave_ring(&subpool.held_link)
-        refile(subpool)
+    if subpool.root != NULL:
+        stop_holding_back(subpool)
+    while subpool.root == NULL and not is_empty(&ledger.held_back):
+        stop_holding_back(subpool_of_held_link(ledger.held_back.next))
     dispatch(ledger)
     unlock(ledger)
 

@@ -25,6 +25,7 @@ _BORROWERS_WAIT = 0.5  # for the store. It then waits in the pool's queue, where
 _FILLS_WAIT = 3.0
 _LINGER = 0.05  # a key stays in line this long, so that `timeout=0` also has room made for it
 _CLAIM_TIME = 0.25  # a share that was taken for a waiter is kept this long for it
+_SEARCH_PAUSE = 1e-5  # for each key in line, between two searches for those that have gone
 _PATIENCE_LASTS = 60.0
 _LONGEST_DESTROY = 5.0  # one that takes longer is not counted on to make room
 # A turn lasts for several creates, so that most of the time goes on loans.
@@ -61,7 +62,7 @@ class Account:
         self._weights: Counter[int] = Counter()
         self._wants: dict[object, Want] = {}
         self._ready: dict[object, tuple[Share, float]] = {}  # for waiters, until they claim it
-        self._grew_at = self._gave_at = self._patient_until = -math.inf
+        self._grew_at = self._gave_at = self._patient_until = self._search_at = -math.inf
         self._needed_before = -math.inf  # if a borrower asks by then, it gave up too much
         self._asked_at: float | None = None
         self._gave_idle_at: float | None = None
@@ -144,16 +145,14 @@ class Account:
 
     def next_want(self) -> Want | None:
         """By the rule that orders pools. A key that could never fit another must not block."""
-        held = self._held_by_key
-        return min(
-            (
-                want
-                for want in self._wants.values()
-                if held[want.key] + want.weight <= self.limit and want.key not in self._ready
-            ),
-            key=lambda want: (held[want.key], want.since),
-            default=None,
-        )
+        first, least = None, math.inf
+        for want in self._wants.values():  # longest waiting first
+            held = self._held_by_key[want.key]
+            if held < least and held + want.weight <= self.limit and want.key not in self._ready:
+                first, least = want, held
+                if not held:
+                    break
+        return first
 
     def serve(self, want: Want, share: Share) -> None:
         """The key leaves the line. Its other borrowers will ask again, and so put it back."""
@@ -163,8 +162,8 @@ class Account:
     def _leave_line(self, keys: list[object]) -> None:
         for key in keys:
             del self._wants[key]
-        if keys and (pool := self._open_pool()) is not None:
-            pool._allow_creates()
+            if (pool := self._open_pool()) is not None:
+                pool._allow_creates(key)
 
     def drop_stale(self) -> None:
         """Forget the keys whose borrowers have gone, and repay what they never claimed."""
@@ -172,7 +171,8 @@ class Account:
         for key, (_, until) in self._ready.copy().items():
             if now > until and (ready := self._ready.pop(key, None)):
                 ready[0].repay()
-        if self._wants:
+        if self._wants and now >= self._search_at:
+            self._search_at = now + len(self._wants) * _SEARCH_PAUSE
             pool = self._open_pool()
             waiting = () if pool is None else set(pool._held_back_keys())
             quiet = [key for key, want in self._wants.items() if now - want.asked > _LINGER]
