@@ -112,6 +112,17 @@ def test_percentiles_and_buckets(pool):
 
 
 @kinds("plain", "keyed")
+def test_no_hold_is_lost_among_many_that_are_alike(pool):
+    holds = [100] * 600 + [125, 80] * 300 + [5000, 100] * 100
+    for seconds in holds:
+        with pool.lease():
+            pool.advance(seconds)
+    timing = pool.stats().hold_time
+    assert timing.count == len(holds)
+    assert (timing.p50, timing.p99) == pytest.approx((100, 5000), rel=BIN_ERROR)
+
+
+@kinds("plain", "keyed")
 @pytest.mark.parametrize("slow", [3e-3, 3e-4])
 def test_the_total_is_true_when_one_loan_in_a_thousand_is_slow(make, slow):
     pool = make(create=lambda *key: object())

@@ -114,7 +114,7 @@ cdef inline LeaseState new_lease(type kind, PoolState pool, object key, object t
     cdef LeaseState lease
     read_terms(&terms, timeout, priority, True)
     if unlikely(keep_on is not None):
-        keep_on = _check_option("keep_on", keep_on)
+        keep_on = read_keep_on(keep_on)
     if likely(
         spare_lease != NULL and reference_count(spare_lease) == 1
         and type(<object>spare_lease) is kind

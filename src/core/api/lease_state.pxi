@@ -5,6 +5,7 @@ from hotpool._config.options import check as _check_option
 from hotpool._errors import NotBorrowed
 
 cdef extern from "Python.h":
+    bint PyExceptionClass_Check(object obj)
     void PyObject_GC_Track(void* obj)
     void PyObject_GC_UnTrack(void* obj)
 
@@ -35,6 +36,14 @@ cdef inline int read_terms(Terms* terms, object timeout, object priority, bint l
     terms.priority = 0 if likely(priority is DEFAULT_PRIORITY) else read_priority(priority)
     terms.leased = leased
     return 0
+
+
+cdef object read_keep_on(object keep_on):
+    classes = keep_on if type(keep_on) is tuple else (keep_on,)
+    for member in <tuple>classes:
+        if not PyExceptionClass_Check(member):
+            return _check_option("keep_on", keep_on)  # which takes as long as five loans
+    return classes
 
 
 cdef inline int check_unused(int phase) except -1:

@@ -5,15 +5,17 @@ from weakref import ref as _weak_reference
 from hotpool._config.options import check as _check_option
 
 cdef object NO_OBJECT = object()  # for where None could be a user's object or key
+cdef object LONGEST_SECONDS = float(UNLIMITED // 1000000000)
 
 
 cdef int64_t read_duration(object seconds) except -1:
     """Nanoseconds, from a checked option or from the `timeout` argument of a method."""
     if seconds is not None and not (type(seconds) in (float, int) and seconds >= 0):
         seconds = _check_option("timeout", seconds)  # raises what the option would, or converts
-    if seconds is None or seconds >= UNLIMITED // 1000000000:
+    if seconds is None or seconds >= LONGEST_SECONDS:
         return UNLIMITED
-    return max(<int64_t>(<double>seconds * 1e9), <int64_t>(<double>seconds > 0))
+    cdef double nanoseconds = <double>seconds * 1e9
+    return max(<int64_t>nanoseconds, nanoseconds > 0)
 
 
 cdef int64_t read_limit(object limit) except -1:
