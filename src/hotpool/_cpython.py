@@ -1,7 +1,6 @@
 """The uses that the Python layer makes of CPython's private parts, each with its reason.
 
-Two plain look-ups are elsewhere: `asyncio._get_running_loop`, and the classes in
-`rules.CONTEXT_WRAPPERS`.
+Only `asyncio._get_running_loop`, which asyncio exports, is also used elsewhere.
 
 `import hotpool` may load this module, so asyncio and concurrent.futures are imported only inside
 the functions that need them.
@@ -10,6 +9,7 @@ the functions that need them.
 from __future__ import annotations
 
 import _thread
+import contextlib
 import functools
 import sys
 import threading
@@ -18,6 +18,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
+
+# What the functions that `contextmanager` and `asynccontextmanager` decorate return.
+# Private: these classes have no public names.
+CONTEXT_WRAPPERS = (contextlib._GeneratorContextManager, contextlib._AsyncGeneratorContextManager)
 
 
 def call_before_joining_threads(function: Callable[[], object]) -> None:

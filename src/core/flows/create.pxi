@@ -1,7 +1,7 @@
 # Making an object: destroy the one that it replaces, ask the budget, call the hook,
 # and give the object a slot.
 
-from hotpool._config.rules import CONTEXT_WRAPPERS as _CONTEXT_WRAPPERS
+from hotpool._cpython import CONTEXT_WRAPPERS as _CONTEXT_WRAPPERS
 from hotpool._errors import without_frames as _without_frames
 
 cdef object OVER_BUDGET = object()

@@ -1,6 +1,5 @@
 """The kinds of value that options accept: counts, durations, shares and so on."""
 
-import contextlib
 import inspect
 import operator
 from collections.abc import Callable
@@ -10,8 +9,6 @@ from hotpool._observe.stats import BudgetStats
 
 _INF = float("inf")
 _MAX_COUNT = 2**62  # leaves the core room to add counts in a signed 64-bit integer
-# What the functions that `contextmanager` and `asynccontextmanager` decorate return
-CONTEXT_WRAPPERS = (contextlib._GeneratorContextManager, contextlib._AsyncGeneratorContextManager)
 
 
 class Rule:

@@ -16,6 +16,7 @@ from typing import Any, Protocol
 
 from hotpool._config.rules import is_async
 from hotpool._errors import PoolError
+from hotpool._observe.labels import with_article
 
 _ANY: Any = print
 # Every function that one of these decorators returns has the same code.
@@ -36,7 +37,7 @@ def check_maker(make: object) -> None:
     elif is_async(make):
         cure = "this one must be awaited first, so wrap it in an @asynccontextmanager function"
     elif not callable(make):
-        cure = f"got a {type(make).__name__}"
+        cure = f"got {with_article(type(make).__name__)}"
     else:
         return
     raise TypeError(f"from_context needs a function that returns a context manager; {cure}")
@@ -108,7 +109,7 @@ def _not_a_context(context: object) -> TypeError:
         )
     return TypeError(
         "from_context needs a function that returns a context manager; "
-        f"it returned a {type(context).__name__}"
+        f"it returned {with_article(type(context).__name__)}"
     )
 
 

@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from hotpool._config.rules import is_async
+from hotpool._observe.labels import with_article
 from hotpool._observe.reports import makes_contexts
 from hotpool._pools.contexts import OpenContexts, check_maker, is_decorated_generator
 
@@ -116,7 +117,7 @@ def read_hooks(factory: object, given: GivenHooks[Any], *, allow_async: bool) ->
     else:
         raise TypeError(
             "factory must be a callable that makes an object, or a Factory; "
-            f"got a {type(factory).__name__}"
+            f"got {with_article(type(factory).__name__)}"
         )
     if is_decorated_generator(hooks["create"]):
         raise makes_contexts()
@@ -127,7 +128,9 @@ def read_hooks(factory: object, given: GivenHooks[Any], *, allow_async: bool) ->
         if hook is None:
             continue
         if not callable(hook):
-            raise TypeError(f"{name} must be a callable or None; got a {type(hook).__name__}")
+            raise TypeError(
+                f"{name} must be a callable or None; got {with_article(type(hook).__name__)}"
+            )
         if not allow_async and is_async(hook):
             raise TypeError(
                 f"{name} is async, which a threaded pool cannot await; "
