@@ -85,6 +85,7 @@ def running_redis():
 def stopped(process):
     process.send_signal(signal.SIGSTOP)
     try:
+        os.waitpid(process.pid, os.WUNTRACED)  # until then, its other threads run on
         yield
     finally:
         process.send_signal(signal.SIGCONT)
