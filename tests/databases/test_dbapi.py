@@ -270,6 +270,7 @@ def test_a_ping_that_returns_false_discards(sqlite):
             bad.append(conn)
         pool._advance_clock(1)
         with pool.connection() as again:
+            until(lambda: pool.stats().destroyed)  # beside the borrower
             assert (is_closed(conn), is_closed(again)) == (True, False)
 
 

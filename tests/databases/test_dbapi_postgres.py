@@ -120,6 +120,7 @@ def test_the_ping_keeps_a_live_connection_and_replaces_a_dead_one(pool, postgres
     assert postgres.kill_back_ends() == 1
     pool._advance_clock(1)
     with pool.connection() as second:
+        until(lambda: pool.stats().destroyed)  # beside the borrower
         assert (run(second, "SELECT 2"), bool(first.closed)) == (2, True)
 
 
