@@ -21,7 +21,7 @@ class Trend:
         self.seconds = ended - began
         self.readings = readings
         self.worker_stats: Json | None = self.pool["worker_stats"]
-        self.budget: Json | None = self.pool.get("budget")
+        self.budget: Json | None = self.pool["budget"]
         self.waiting: list[int] = [pool["stats"]["waiting"] for _, pool in readings]
 
     def increase(self, *counters: str) -> int:

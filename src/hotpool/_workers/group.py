@@ -344,7 +344,7 @@ class WorkerGroup:
         # The parent runs these. They stay referenced, so that no finalizer runs in both.
         self._inherited += self.backlog.drain()
         for worker in self._workers.members():
-            worker.stop()  # the thread that reset_after_fork lives on in the child, as do greenlets
+            worker.stop()  # the thread that forked lives on in the child, as do greenlets
         self._reset()
         if self.task_limit is not None:
             self.task_limit.reset()

@@ -7,6 +7,7 @@ from typing import Any
 
 from hotpool._config.options import PoolConfig, check
 from hotpool._config.rules import is_async
+from hotpool._observe.labels import with_article
 from hotpool.dbapi._sessions.base import Recipe
 
 __all__ = ["is_async", "read_recipe", "with_defaults"]
@@ -35,7 +36,7 @@ def read_recipe(
         # Only the type, since a connection string may hold a password.
         raise TypeError(
             "connect must be a callable that opens a new connection, such as "
-            f"functools.partial(driver.connect, ...); got a {type(connect).__name__}"
+            f"functools.partial(driver.connect, ...); got {with_article(type(connect).__name__)}"
         )
     if not (ping is None or callable(ping) or (isinstance(ping, str) and ping.strip())):
         raise TypeError(
@@ -53,9 +54,8 @@ def _read_setup(setup: object) -> tuple[str, ...]:
     parts: Any = [] if setup is None else setup if isinstance(setup, list | tuple) else [setup]
     for part in parts:
         if not isinstance(part, str):
-            raise TypeError(
-                f"setup must be SQL, as a str or a list of them; got a {type(part).__name__}"
-            )
+            got = with_article(type(part).__name__)
+            raise TypeError(f"setup must be SQL, as a str or a list of them; got {got}")
     return tuple(part for part in parts if part.strip())
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from hotpool._observe.labels import with_article
 from hotpool.dbapi._arguments import is_async
 from hotpool.dbapi._connections import BaseConnections
 from hotpool.dbapi._drivers import async_session_for, is_blocking_driver
@@ -121,6 +122,8 @@ class AsyncConnections(BaseConnections[C]):
 
 def _check_is_async_connection(conn: Any, was_awaitable: bool) -> None:
     if not (hasattr(conn, "cursor") and hasattr(conn, "close")):
-        raise TypeError(f"connect must give a database connection; got a {type(conn).__name__}")
+        raise TypeError(
+            f"connect must give a database connection; got {with_article(type(conn).__name__)}"
+        )
     if not was_awaitable or (is_blocking_driver(conn.__class__) and not is_async(conn.close)):
         raise TypeError(_NOT_ASYNC)

@@ -9,6 +9,7 @@ from functools import partial
 from operator import methodcaller
 from typing import Any, TypeVar
 
+from hotpool._observe.labels import with_article
 from hotpool.dbapi._arguments import is_async
 from hotpool.dbapi._connections import BaseConnections
 from hotpool.dbapi._deadlines import DriverSocket, ThreadedCheck
@@ -42,7 +43,7 @@ class Connections(BaseConnections[C]):
             raise TypeError(f"connect is async, but {_USE_THE_ASYNC_POOL}")
         if not all(hasattr(conn, name) for name in ("cursor", "commit", "close")):
             raise TypeError(
-                f"connect must return a PEP 249 connection; got a {type(conn).__name__}"
+                f"connect must return a PEP 249 connection; got {with_article(type(conn).__name__)}"
             )
         if not self._is_pooled(conn):  # that one may be in use, and the pool will refuse it
             try:

@@ -11,6 +11,7 @@ from hotpool._config.kinds import PoolKind
 from hotpool._config.options import SCHEMA, resolve
 from hotpool._config.schema import Option, Schema, normalize
 from hotpool._config.text import read_options
+from hotpool._observe.labels import with_article
 from hotpool.dbapi._arguments import read_recipe
 
 _SWITCH, _TIME_LIMIT = SCHEMA.rules["fair"], SCHEMA.rules["max_lifetime"]
@@ -53,7 +54,7 @@ def _read(pool: object) -> dict[str, Any]:
     if not isinstance(pool, Mapping):
         raise TypeError(
             "POOL must be a dict of options, such as {'max_size': 10}, or be left out; "
-            f"got a {type(pool).__name__}"
+            f"got {with_article(type(pool).__name__)}"
         )
     rest = {key: value for key, value in pool.items() if normalize(str(key)) != "setup"}
     setups = [pool[key] for key in pool if key not in rest]
