@@ -4,7 +4,7 @@ from functools import partial
 
 import psutil
 import pytest
-from support import Boom, run_python
+from support import Boom, run_python, until
 
 from hotpool import PoolTimeout
 from hotpool.dbapi import ConnectionPool, PooledConnection

@@ -165,7 +165,7 @@ def test_subprocesses():
         assert service.square(5) == 25
         with pool.lease() as second:
             pass
-    assert first.stdout.closed
+    until(lambda: first.stdout.closed)  # it was destroyed beside the borrower
     assert second.returncode is not None
 
 
