@@ -1,5 +1,6 @@
 """A cursor that outlives its loan cannot reach the next one."""
 
+import sys
 from contextlib import closing
 
 import pytest
@@ -7,10 +8,11 @@ from targets import on
 
 SERIES = "SELECT generate_series(1, 3)"
 CUT_OFF = ("psycopg", "psycopg_async", "pg8000", "pymysql", "mysqlclient", "aiomysql")
+SQLITE_WITH_A_LIST_OF_CURSORS = ("sqlite3",) if sys.version_info < (3, 15) else ()
 with_psycopg = on("psycopg", "psycopg_async", direct=True)
 
 
-@on("sqlite3", *CUT_OFF, direct=True)
+@on(*CUT_OFF, *SQLITE_WITH_A_LIST_OF_CURSORS, direct=True)
 @pytest.mark.parametrize("reset_session", [True, False])
 def test_a_kept_cursor_cannot_write_in_the_next_loan(db, reset_session):
     pool = db.pool(reset_session=reset_session)

@@ -481,7 +481,9 @@ def test_a_dropped_pool_is_collected(other, destroyed):
     reference = weakref.ref(pool)
     del pool, obj
     until(lambda: gc.collect() is None or destroyed)
-    assert (len(destroyed), reference()) == (1, None)
+    assert len(destroyed) == 1
+    destroyed.clear()  # the object refers to the pool
+    until(lambda: gc.collect() is None or reference() is None)
 
 
 def test_a_lease_keeps_a_shared_pool_alive(other, destroyed):
