@@ -9,7 +9,7 @@ from hotpool import PoolClosed
 
 
 def test_close_destroys_the_idle_now_and_the_lent_on_return(pool):
-    pool.add(3)
+    pool.add_in_order(3)
     obj = pool.borrow()
     assert (pool.closed, pool.close(), pool.closed) == (False, False, True)
     assert pool.stats().destroyed_by == {"closed": 2}
@@ -48,7 +48,7 @@ def test_close_waits_for_the_last_loan(pool, ending):
 
 
 def test_a_failing_destroy_spares_no_other_object(pool):
-    pool.add(3)
+    pool.add_in_order(3)
     pool.factory.fail("destroy", times=None)
     assert pool.close() is True
     assert sorted(pool.factory.destroyed) == [1, 2, 3]

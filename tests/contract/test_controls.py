@@ -32,7 +32,7 @@ def test_a_check_cannot_be_turned_on_without_its_hook(make):
 
 
 def test_new_options_apply_to_objects_that_exist(pool):
-    pool.add(3)
+    pool.add_in_order(3)
     pool.configure(lifo=False, max_uses=1)
     pool.release(pool.borrow())
     assert pool.factory.destroyed == [1]
@@ -47,7 +47,7 @@ def test_concurrent_changes_are_all_kept(pool):
 @kinds("capped")
 def test_shrinking_destroys_the_idle_now_and_the_lent_on_return(make):
     pool = make(max_size=5)
-    pool.add(5)
+    pool.add_in_order(5)
     first, second, third = pool.borrow_many(3)
     pool.configure(max_size=1)
     until(lambda: pool.stats().destroyed_by == {"max_size": 2})
@@ -83,7 +83,7 @@ def test_a_fail_over_lends_only_new_objects(pool):
 
 def test_repr_is_live(make):
     pool = make(name="db")
-    pool.add(3)
+    pool.add_in_order(3)
     pool.borrow()
     head = f"<{type(pool.raw).__name__} 'db': "
     assert repr(pool.raw) == f"{head}1 active, 2 idle, 0 waiting, max_size={pool.config.max_size}>"

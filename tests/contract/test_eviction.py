@@ -18,9 +18,10 @@ def test_idle_timeout_counts_from_the_last_return(make):
 
 
 def test_a_quiet_pool_settles_at_min_idle_without_churn(make):
-    pool = make(min_idle=3)
+    pool = make()
+    pool.add_in_order(8)
+    pool.configure(min_idle=3)
     pool.prepare()
-    pool.add(5)
     for _ in range(3):
         pool.advance(601)
         pool.evict()
@@ -94,7 +95,7 @@ def test_an_idle_check_does_not_get_an_impatient_borrower_refused(make, passes, 
 @pytest.mark.parametrize("batch", [2, 0.4])
 def test_batches_resume_where_the_last_stopped(make, batch):
     pool, seen = make(validate_while_idle=True, eviction_batch=batch), []
-    pool.add(5)
+    pool.add_in_order(5)
     pool.factory.on("validate", lambda obj: seen[-1].append(obj.number), times=None)
     for _ in range(4):
         seen.append([])
@@ -146,7 +147,7 @@ def test_background_passes_survive_an_idle_check_that_raises(make, caplog, hook)
 
 def test_busy_objects_do_not_keep_a_batch_from_the_old_ones(make):
     pool = make(eviction_batch=2, idle_timeout=60, eviction_interval=None)
-    pool.add(8)
+    pool.add_in_order(8)
     for turn in range(20):
         if turn == 5:
             pool.advance(61)

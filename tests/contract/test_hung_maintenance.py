@@ -31,7 +31,7 @@ def test_refills_run_side_by_side(make, kind, hung):
 @pytest.mark.parametrize("hung", [1, 3])
 def test_hung_destroys_do_not_stop_the_pass(make, hung):
     pool = make(eviction_interval=0.01)
-    pool.add(6)
+    pool.add_in_order(6)
     pool.factory.block("destroy", times=hung)
     pool.advance(601)
     until(lambda: pool.stats().destroyed == 6 - hung)
@@ -42,7 +42,7 @@ def test_hung_destroys_do_not_stop_the_pass(make, hung):
 
 def test_a_hung_idle_check_does_not_stop_the_checks_of_others(make):
     pool = make(eviction_interval=None, validate_while_idle=True)
-    pool.add(3)
+    pool.add_in_order(3)
     gate = pool.factory.block("validate")
     pool.configure(eviction_interval=0.01)
     gate.reached()
@@ -58,7 +58,7 @@ def test_a_hung_abandon_does_not_stop_the_check_of_other_loans(make):
 
 def test_what_a_borrower_found_expired_is_destroyed_without_passes(make):
     pool = make(eviction_interval=None, max_lifetime=100)
-    pool.add(5)
+    pool.add_in_order(5)
     pool.advance(101)
     pool.factory.block("destroy")
     pool.release(pool.borrow())

@@ -111,7 +111,7 @@ def borrow_here(pool):
 @pytest.mark.parametrize("hooks", [(), ("activate",)])
 def test_track_borrows_names_the_line(make, idle, hooks):
     pool = make(track_borrows=True, hooks=hooks)
-    pool.add(idle)
+    pool.add_in_order(idle)
     obj, site = borrow_here(pool)
     assert pool.info(obj).borrow_site == site
     pool.pause()

@@ -199,7 +199,7 @@ class Machine(RuleBasedStateMachine):
             self.model.destroy(number, "invalidated")
         getattr(self.pool, ending)(self.objects[number])
 
-    @rule(key=keys, count=st.integers(0, 3))
+    @rule(key=keys, count=st.integers(0, 2))  # more may be made side by side, in any order
     def add(self, key, count):
         assert self.pool.add(count, key=key) == self.model.add(self.key(key), count)
 

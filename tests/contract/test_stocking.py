@@ -28,10 +28,11 @@ def test_add_refuses_a_bad_count(pool, n, error):
 
 
 def test_add_raises_what_create_raises_and_keeps_what_it_made(pool):
-    pool.factory.fail("create", nth=3)
+    pool.factory.fail("create", nth=3, times=None)
     with pytest.raises(Boom):
-        pool.add(5)
+        pool.add(100)
     assert pool.num_idle == 2
+    assert pool.stats().create_failures <= 16  # one for each create that may run side by side
 
 
 def test_add_gives_up_on_objects_that_keep_failing(pool):

@@ -142,6 +142,11 @@ class Driver:
     def add(self, *args, key=KEY):
         return self.call(self.raw.add, *self.key_args(key), *args)
 
+    def add_in_order(self, count):
+        """`add` makes three or more side by side, and so in any order, if the first was slow."""
+        for _ in range(count):
+            assert self.add() == 1
+
     def prepare(self, key=KEY):
         return self.call(self.raw.prepare, *self.key_args(key))
 
