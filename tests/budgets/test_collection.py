@@ -1,6 +1,11 @@
-"""A pool that the collector frees with loans out."""
+"""A pool with a budget that the collector frees."""
 
-from support import run_python
+import gc
+
+from support import run_python, until
+
+from hotpool import KeyedPool
+from hotpool.budget import Budget
 
 
 def test_it_repays_their_shares_without_an_error():
@@ -23,3 +28,14 @@ def test_it_repays_their_shares_without_an_error():
         print("done")
     """)
     assert printed == "done\n"
+
+
+def test_it_is_freed_although_a_key_refers_to_it():
+    class Service:
+        def __init__(self):
+            self.pool = KeyedPool(lambda key: [], destroy=destroyed.append, budget=Budget(1))
+            self.pool.release(self.pool.borrow(self))
+
+    destroyed = []
+    Service()
+    until(lambda: gc.collect() is None or destroyed)

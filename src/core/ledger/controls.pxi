@@ -26,8 +26,8 @@ cdef int visit_ledger(void* records, visitproc visit, void* argument) noexcept:
     cdef int stop = 0
     cdef Entry* entry = next_entry(&ledger.slots, NULL)
     while entry != NULL and not stop:
-        # Not its share, which the collector could then clear before `free_slot` repays it.
         stop = visit(<PyObject*>entry.code, argument)
+        stop = stop or visit_if_set(slot_of_entry(entry).share, visit, argument)
         entry = next_entry(&ledger.slots, entry)
     entry = next_entry(&ledger.keys, NULL)
     while entry != NULL and not stop:
@@ -64,7 +64,10 @@ cdef void empty_ledger(void* records) noexcept:
     while slots != NULL:
         slot = slot_of_entry(slots)
         slots = slots.next
+        # The collector may have cleared its share already. Dropping one repays it too.
+        share, slot.share = slot.share, NULL
         free_slot(slot, False)
+        Py_XDECREF(share)
     free_subpools(subpools)
     error, ledger.root.create_error = ledger.root.create_error, NULL
     Py_XDECREF(error)
