@@ -38,6 +38,14 @@ def test_rows_that_have_arrived_can_still_be_read(db):
 
 
 @with_psycopg
+def test_whatever_needs_the_connection_says_that_it_has_gone_back(db):
+    with db.pool().connection() as conn:
+        kept = conn.cursor()
+    with pytest.raises(db.errors, match="gone back to the pool"):
+        _ = kept.connection.info
+
+
+@with_psycopg
 @pytest.mark.parametrize("withhold", [False, True])
 def test_a_named_cursor_that_is_closed_late_leaves_the_next_transaction_alone(db, withhold):
     pool = db.pool()

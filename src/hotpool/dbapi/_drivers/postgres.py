@@ -33,12 +33,12 @@ class _Returned:
     lock = nullcontext()
     _pipeline = None
 
-    def wait(self, *arguments: Any, **keywords: Any) -> NoReturn:
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__"):
+            raise AttributeError(name)
         raise sys.modules["psycopg"].InterfaceError(
             "the cursor is closed, since its connection has gone back to the pool"
         )
-
-    cursor = execute = commit = rollback = pipeline = _pipeline_nolock = _try_cancel = wait
 
 
 class Psycopg(PostgresSession):
