@@ -23,6 +23,7 @@ include "src/core/base/clock.pxi"
 include "src/core/base/timing.pxi"
 include "src/core/base/forks.pxi"
 include "src/core/base/fork_gate.pxi"
+include "src/core/base/members.pxi"
 include "src/core/base/wait_queue.pxi"
 include "src/core/base/gc_owner.pxi"
 

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import sysconfig
 import threading
 import warnings
 
@@ -252,3 +253,28 @@ def test_a_finalizer_or_an_earlier_fork_hook_in_the_child_leaves_the_parents_obj
         done.set()
     """
     assert run_python(source) == "[True]\n"
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="objects have no lock")
+def test_a_child_can_inherit_the_locks_of_shared_dictionaries_held():
+    printed = run_python("""
+        import ctypes, gc, os, signal, weakref
+        from hotpool import Pool
+
+        pool = Pool(list, eviction_interval=None)
+        near = gc.get_referrers(weakref.ref(pool)) + gc.get_referents(pool)
+        mutexes = [ctypes.c_void_p(id(it) + 10) for it in near if type(it) is dict]  # ob_mutex
+        assert len(mutexes) == 2
+        gc.disable()
+        for mutex in mutexes:
+            ctypes.pythonapi.PyMutex_Lock(mutex)
+        if child := os.fork():
+            for mutex in mutexes:
+                ctypes.pythonapi.PyMutex_Unlock(mutex)
+            signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
+            signal.alarm(20)
+            print(os.waitpid(child, 0)[1])
+        else:
+            os._exit(len(pool.borrow() + Pool(list).borrow()))
+    """)
+    assert printed == "0\n"

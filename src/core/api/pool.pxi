@@ -37,7 +37,7 @@ cdef class PoolCore(PoolState):
             if not reservation.permit or register(&reservation, <PyObject*>obj, NULL, 0):
                 raise MemoryError
             make_idle(&reservation)
-        add_member(live_pools, self)
+        add_member(self)
 
     def __del__(self):
         # Nothing can reach the pool any more, so this is the last chance to destroy its objects.
@@ -50,7 +50,7 @@ cdef class PoolCore(PoolState):
             self.runtime.run_to_end(_partial(close_pool, self, 0), None)
 
     def __dealloc__(self):
-        remove_member(live_pools, self)
+        remove_member(self)
 
     @classmethod
     def __class_getitem__(cls, arguments):

@@ -6,11 +6,19 @@ cdef extern from *:
         ((type)->tp_traverse = (visit), (type)->tp_clear = (clear))
     #define hp_set_stepping_slots(type, next, send) \
         ((type)->tp_iternext = (next), (type)->tp_as_async->am_send = (send))
+    #ifdef Py_GIL_DISABLED
+    #define hp_reset_object_lock(obj) ((obj)->ob_mutex = (PyMutex){0})
+    #else
+    #define hp_reset_object_lock(obj) ((void)(obj))
+    #endif
     """
     # The collector must see the references in C records, and Cython has no syntax for that.
     void set_collector_slots "hp_set_collector_slots" (PyTypeObject*, void*, void*)
     # `await` calls these slots directly, and Cython cannot fill them for a hand-written coroutine.
     void set_stepping_slots "hp_set_stepping_slots" (PyTypeObject*, void*, void*)
+    # For a forked child. Without a GIL, CPython can hand an object's lock to a waiting thread that
+    # the fork has already stopped, and the child then inherits it held.
+    void reset_object_lock "hp_reset_object_lock" (PyObject* obj) nogil
 
 cdef extern from "Python.h":
     ctypedef struct PyStopIterationObject:

@@ -1,6 +1,4 @@
-# From Python's numbers to the core's, and the weak registries of live objects.
-
-from weakref import ref as _weak_reference
+# From Python's numbers to the core's.
 
 from hotpool._config.options import check as _check_option
 
@@ -20,19 +18,3 @@ cdef int64_t read_duration(object seconds) except -1:
 
 cdef int64_t read_limit(object limit) except -1:
     return UNLIMITED if limit is None or limit > UNLIMITED else limit
-
-
-cdef int add_member(dict registry, object member) except -1:
-    # Keyed by identity, since a subclass may redefine equality.
-    registry[id(member)] = _weak_reference(member)
-    return 0
-
-
-cdef void remove_member(dict registry, object member) noexcept:
-    """For the member's `__dealloc__`."""
-    registry.pop(id(member), None)
-
-
-cdef list live_members(dict registry):
-    alive = [reference() for reference in registry.copy().values()]
-    return [member for member in alive if member is not None]

@@ -1,11 +1,8 @@
 # The live pools, and what becomes of them in a forked child.
 
-cdef dict live_pools = {}
-
-
 def open_pools():
     check_for_fork()
-    return [pool for pool in live_members(live_pools) if not (<PoolState>pool).ledger.closed]
+    return [pool for pool in live_members(PoolState) if not (<PoolState>pool).ledger.closed]
 
 
 cdef bint is_inherited(PoolState pool, object obj) noexcept:
@@ -13,6 +10,14 @@ cdef bint is_inherited(PoolState pool, object obj) noexcept:
     while ledger != NULL and not read_slot(ledger, <PyObject*>obj, NULL):
         ledger = ledger.forked_from
     return ledger != NULL
+
+
+cdef int reset_locks(PoolState pool) except -1:
+    reset_lock(&pool.ledger.waits)
+    forget_caches(pool.ledger)
+    for obj in (pool, pool.shared, pool.reported, pool.keepers):
+        reset_object_lock(<PyObject*>obj)
+    return 0
 
 
 cdef int start_afresh(PoolState pool) except -1:
@@ -32,10 +37,9 @@ cdef int start_afresh(PoolState pool) except -1:
 
 
 def _start_pools_afresh():
-    pools = live_members(live_pools)
+    pools = live_members(PoolState)
     for pool in pools:  # all first, since a finalizer that the next step runs may use any pool
-        reset_lock(&(<PoolState>pool).ledger.waits)
-        forget_caches((<PoolState>pool).ledger)
+        reset_locks(pool)
     for pool in pools:
         start_afresh(pool)
 

@@ -2,8 +2,6 @@
 
 from queue import Empty as _Empty, Full as _Full
 
-cdef dict live_deques = {}
-
 
 @cython.internal
 @cython.final
@@ -27,10 +25,10 @@ cdef class BlockingDeque:
         init_ring(&self.deque.queues[<int>PUT])
         init_ring(&self.deque.queues[<int>TAKE])
         self.deque.maxsize = UNLIMITED
-        add_member(live_deques, self)
+        add_member(self)
 
     def __dealloc__(self):
-        remove_member(live_deques, self)
+        remove_member(self)
 
     def __init__(self, iterable=(), maxsize=None):
         if maxsize is not None:
@@ -226,7 +224,7 @@ cdef class BlockingDeque:
 
 
 def _forget_deque_waiters():
-    for deque in live_members(live_deques):
+    for deque in live_members(BlockingDeque):
         forget_waiters((<BlockingDeque>deque).deque)
 
 
