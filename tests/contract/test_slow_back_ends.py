@@ -100,7 +100,7 @@ def test_each_key_has_its_own_outage_and_is_forgotten_afterwards(make):
     pool = make(create=create, create_grace=GRACE, eviction_interval=None)
     with pytest.raises(Boom):
         pool.invalidate(pool.borrow(key="up"))
-        pool.borrow(0.01, key="down")
+        pool.borrow(0, key="down")
     assert (_held := pool.borrow(0, key="up")) == ["up"]
     pool.advance(2 * GRACE)
     pool.evict()
