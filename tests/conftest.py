@@ -19,6 +19,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker("no_sanitizer")
 
 
+def pytest_configure(config):
+    """Hypothesis looks for what refers to its generator, and cannot see frozen objects."""
+    config.addinivalue_line("filterwarnings", "ignore:It looks like `register_random`")
+
+
 def pytest_collection_finish():
     """Tests run the collector often, and it need not search pytest and every library each time."""
     gc.collect()
