@@ -19,7 +19,10 @@ cdef object wrong_kind(object pool, str function, str kinds):
 
 
 cdef inline object borrow_from_c(PoolState pool, object key):
-    return borrow_bare(pool, key, Ellipsis, None, DEFAULT_PRIORITY)
+    obj = borrow_bare(pool, key, Ellipsis, None, DEFAULT_PRIORITY)
+    if unlikely(type(obj) is Borrow):
+        raise (<Borrow>obj).take_error()
+    return obj
 
 
 cdef object api_borrow(object pool):

@@ -10,7 +10,9 @@ cdef class Lease(LeaseState):
         cdef PyObject* pool = self.kept_pool
         self.start_acquiring(by_statement)
         try:
-            obj = acquire_blocking(<PoolState>pool, self.obj, &self.terms, self.cancel, &loan)
+            obj = acquire(<PoolState>pool, self.obj, &self.terms, self.cancel, &loan)
+            if unlikely(type(obj) is Borrow):
+                raise (<Borrow>obj).take_error()
         except BaseException:
             self.move(ACQUIRING, UNUSED)
             raise

@@ -5,7 +5,7 @@ cdef inline object borrow_bare(PoolState pool, object key, object timeout, objec
     cdef Terms terms
     cdef Loan loan
     read_terms(&terms, timeout, priority, False)
-    return acquire_blocking(pool, key, &terms, cancel, &loan)
+    return acquire(pool, key, &terms, cancel, &loan)
 
 
 @cython.no_gc_clear
@@ -42,7 +42,10 @@ cdef class PlainThreadCore(ThreadCore):
 
     def borrow(self, timeout=..., *, cancel=None, priority=0):
         """Take an object, to be given back with `release`."""
-        return borrow_bare(self, None, timeout, cancel, priority)
+        obj = borrow_bare(self, None, timeout, cancel, priority)
+        if unlikely(type(obj) is Borrow):
+            raise (<Borrow>obj).take_error()
+        return obj
 
     def lease(self, timeout=..., *, cancel=None, priority=0, keep_on=None):
         """A one-shot Lease: `with pool.lease() as obj` borrows, and gives back at the end."""
@@ -73,7 +76,10 @@ cdef class KeyedThreadCore(ThreadCore):
 
     def borrow(self, key, timeout=..., *, cancel=None, priority=0):
         """Take an object for `key`, to be given back with `release`."""
-        return borrow_bare(self, key, timeout, cancel, priority)
+        obj = borrow_bare(self, key, timeout, cancel, priority)
+        if unlikely(type(obj) is Borrow):
+            raise (<Borrow>obj).take_error()
+        return obj
 
     def lease(self, key, timeout=..., *, cancel=None, priority=0, keep_on=None):
         """A one-shot Lease on an object for `key`, for use in a `with` statement."""

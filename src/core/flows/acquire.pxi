@@ -27,7 +27,8 @@ cdef enum Step:
 cdef inline object acquire(PoolState pool, object key, Terms* terms, object cancel, Loan* loan):
     """Returns the object, with `loan` filled in; or a Borrow that has failed or is asleep.
 
-    A failure is for the caller to raise, since each function that it passes through is slow.
+    A failure is for the caller to raise: each function that it passes through adds a tenth to the
+    time of a refusal.
     """
     cdef Reservation reservation
     cdef SubPool* subpool = NULL
@@ -49,15 +50,6 @@ cdef inline object acquire(PoolState pool, object key, Terms* terms, object canc
     return acquire_with_more_to_do(
         pool, key, terms, cancel, loan, &reservation if taken == NEEDS_HOOKS else NULL
     )
-
-
-cdef inline object acquire_blocking(PoolState pool, object key, Terms* terms, object cancel,
-                                    Loan* loan):
-    """For a threaded pool, whose Borrow is never left asleep."""
-    obj = acquire(pool, key, terms, cancel, loan)
-    if unlikely(type(obj) is Borrow):
-        raise (<Borrow>obj).take_error()
-    return obj
 
 
 cdef object acquire_with_more_to_do(PoolState pool, object key, Terms* terms, object cancel,
