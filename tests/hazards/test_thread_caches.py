@@ -422,6 +422,38 @@ def test_an_object_is_lent_only_for_its_key(build, other):
     assert other.run(pool.borrow, ("a", 1.0)) is obj
 
 
+class Name(str):
+    """All have one hash, and the next comparison first calls what is in `on_compare`."""
+
+    on_compare = None
+
+    def __hash__(self):
+        return 1
+
+    def __eq__(self, other):
+        for key in (self, other):
+            if (call := key.__dict__.pop("on_compare", None)) is not None:
+                call()
+        return str.__eq__(self, other)
+
+
+def test_keys_with_one_hash_are_told_apart(build):
+    pool = build(KeyedPool)
+    obj = fill_cache(pool, [Name("a")])
+    assert pool.borrow(Name("b")) is not obj
+    assert pool.borrow(Name("a")) is obj
+
+
+@pytest.mark.parametrize("action", ["stats", "clear"])
+def test_comparing_a_key_may_use_the_pool(build, destroyed, action):
+    pool = build(KeyedPool)
+    obj, key = fill_cache(pool, [Name("a")]), Name("a")
+    key.on_compare = getattr(pool, action)
+    lent = pool.borrow(key)
+    assert (lent is obj, destroyed) == ((True, []) if action == "stats" else (False, [obj]))
+    assert pool.stats(key).active == 1
+
+
 def test_an_idle_object_makes_room_for_another_key(build, other, destroyed):
     pool = build(KeyedPool, max_size=1)
     obj = other.cache(pool, "a")

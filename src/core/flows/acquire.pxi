@@ -36,14 +36,13 @@ cdef inline object acquire(PoolState pool, object key, Terms* terms, object canc
     check_for_fork()
     cdef Ledger* ledger = pool.ledger
     if likely(cancel is None):
-        if take_cached(ledger, <PyObject*>key, terms, loan):
+        if take_cached(ledger, <PyObject*>key, terms, loan) or (
+            not HAS_GIL and ledger.keyed and take_cached_for_equal_key(ledger, key, terms, loan)
+        ):
             return hand_out(pool, ledger, key, loan)
         subpool = pin_key(ledger, key, False) if unlikely(ledger.keyed) else &ledger.root
     if likely(subpool != NULL):
-        if not HAS_GIL and ledger.keyed and take_cached(ledger, subpool.key, terms, loan):
-            taken = LENT_AT_ONCE  # the key was equal to the cached one, but not the same object
-        else:
-            taken = take_idle(subpool, terms, &reservation, loan)
+        taken = take_idle(subpool, terms, &reservation, loan)
         change_pins(subpool, -1)  # a slot that was taken keeps its sub-pool from being dropped
     if likely(taken == LENT_AT_ONCE):
         return hand_out(pool, ledger, key, loan)

@@ -39,6 +39,22 @@ cdef inline bint take_cached(Ledger* ledger, PyObject* key, Terms* terms,
     return taken
 
 
+cdef bint take_cached_for_equal_key(Ledger* ledger, object key, Terms* terms, Loan* loan) except -1:
+    """For a key that is not the very object which the pool has. No lock, since it compares."""
+    cdef Cache* cache = own_cache(ledger)
+    if cache == NULL:
+        return False
+    cdef size_t code = <size_t>hash(key)
+    lock_flag(&cache.mutex)
+    cdef PyObject* known = cache.key if cache.slot != NULL and cache.key_code == code else NULL
+    retain(known)
+    unlock_flag(&cache.mutex)
+    if known == NULL:
+        return False
+    candidate = adopt(known)  # held, so that no other key can take its address meanwhile
+    return candidate == key and take_cached(ledger, known, terms, loan)
+
+
 cdef inline bint return_cached(Ledger* ledger, PyObject* obj, int64_t serial, bint by_lease,
                                Loan* loan) noexcept nogil:
     """Release a loan that is in this thread's cache, if nothing else is to be done. No lock."""
@@ -157,6 +173,7 @@ cdef bint cache_slot(Ledger* ledger, Slot* slot) noexcept nogil:
     lock_flag(&cache.mutex)
     cache.slot = slot
     cache.key = slot.subpool.key
+    cache.key_code = slot.subpool.entry.code
     cache.clock = ledger.clock
     cache.copy = slot[0]
     cache.copy.subpool = &cache.tally

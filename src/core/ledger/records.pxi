@@ -214,6 +214,7 @@ cdef struct Cache:
     Slot* slot  # or NULL; changed only under both this mutex and the ledger's
     Slot* last_returned  # only ever compared, so it may have been freed
     PyObject* key
+    size_t key_code
     int64_t serial
     Clock clock
     Slot copy  # worked on in its place, since slots lie close together in memory
