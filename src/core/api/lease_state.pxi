@@ -5,6 +5,8 @@ from hotpool._config.options import check as _check_option
 from hotpool._errors import NotBorrowed
 
 cdef extern from "Python.h":
+    const int CO_COROUTINE
+    bint PyFunction_Check(object obj)
     bint PyExceptionClass_Check(object obj)
     void PyObject_GC_Track(void* obj)
     void PyObject_GC_UnTrack(void* obj)
@@ -21,7 +23,7 @@ cdef PyObject* spare_lease = NULL
 
 
 cdef int read_priority(object priority) except? -1:
-    if isinstance(priority, bool) or not hasattr(priority, "__index__"):
+    if type(priority) is not int and (type(priority) is bool or not hasattr(priority, "__index__")):
         raise TypeError(f"priority must be a whole number; got {priority!r}")
     if not -1_000_000_000 <= priority <= 1_000_000_000:
         raise ValueError(f"priority must be between -10**9 and 10**9; got {priority!r}")
@@ -39,10 +41,15 @@ cdef inline int read_terms(Terms* terms, object timeout, object priority, bint l
 
 
 cdef object read_keep_on(object keep_on):
+    """The usual values pass here, since the option's own check takes as long as ten loans."""
+    if PyFunction_Check(keep_on) and not (
+        keep_on.__code__.co_flags & CO_COROUTINE or keep_on.__dict__  # which may mark it as async
+    ):
+        return keep_on
     classes = keep_on if type(keep_on) is tuple else (keep_on,)
     for member in <tuple>classes:
         if not PyExceptionClass_Check(member):
-            return _check_option("keep_on", keep_on)  # which takes as long as five loans
+            return _check_option("keep_on", keep_on)
     return classes
 
 
