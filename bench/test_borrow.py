@@ -67,7 +67,9 @@ def test_async(bench: Bench, runner: asyncio.Runner, name: str) -> None:
 def test_safety_option(bench: Bench, option: str) -> None:
     options: dict[str, Any] = {option: True}
     subject = Timed(LEASE, pool=Pool(object, **options))
-    bench.compare(f"with lease(), {option}", subject, {"off": Timed(LEASE, pool=Pool(object))})
+    target = 2 if option == "track_borrows" and "t" in sys.abiflags else None
+    off = {"off": Timed(LEASE, pool=Pool(object))}
+    bench.compare(f"with lease(), {option}", subject, off, at_most=target)
 
 
 def test_call_through_guard(bench: Bench) -> None:
