@@ -17,7 +17,8 @@ CORE := pool_core.pyx $(shell find src/core src/hotpool/include -type f)
 FREE_THREADED := $(filter %t,$(ABI))
 GIL_ONLY := $(if $(FREE_THREADED),say-what-is-left-out,$(DONE)/group-gil-only)
 HAS_MYSQL_LIBRARY := $(shell pkg-config --exists libmariadb 2>/dev/null && echo yes)
-NEIGHBOURS := $(DONE)/group-neighbours $(if $(HAS_MYSQL_LIBRARY),$(DONE)/group-mysqlclient)
+MYSQLCLIENT := $(if $(HAS_MYSQL_LIBRARY),$(DONE)/group-mysqlclient)
+NEIGHBOURS := $(DONE)/group-neighbours $(MYSQLCLIENT)
 TEST_TOOLS := $(DONE)/group-test $(GIL_ONLY)
 
 .PHONY: build demo test test-sqlalchemy-2.0 lint docs soak model sanitize bench bench-page clean
@@ -76,7 +77,7 @@ sanitize: build $(TEST_TOOLS)
 # A selection of rows is saved apart, so that it never replaces a whole run on the page.
 RESULTS := build/bench/$(if $(BENCH),partial/)$(ABI).json
 
-bench: build $(DONE)/group-bench $(GIL_ONLY)
+bench: build $(DONE)/group-bench $(GIL_ONLY) $(if $(FREE_THREADED),,$(MYSQLCLIENT))
 	@mkdir -p $(dir $(RESULTS))
 	$(PY) -m pytest bench -q -rfEs --benchmark-quiet --benchmark-json $(RESULTS) $(BENCH)
 

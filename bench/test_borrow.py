@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -67,7 +68,7 @@ def test_async(bench: Bench, runner: asyncio.Runner, name: str) -> None:
 def test_safety_option(bench: Bench, option: str) -> None:
     options: dict[str, Any] = {option: True}
     subject = Timed(LEASE, pool=Pool(object, **options))
-    target = 2 if option == "track_borrows" and "t" in sys.abiflags else None
+    target = 2 if option == "track_borrows" and sysconfig.get_config_var("Py_GIL_DISABLED") else None
     off = {"off": Timed(LEASE, pool=Pool(object))}
     bench.compare(f"with lease(), {option}", subject, off, at_most=target)
 
