@@ -68,7 +68,8 @@ def test_async(bench: Bench, runner: asyncio.Runner, name: str) -> None:
 def test_safety_option(bench: Bench, option: str) -> None:
     options: dict[str, Any] = {option: True}
     subject = Timed(LEASE, pool=Pool(object, **options))
-    target = 2 if option == "track_borrows" and sysconfig.get_config_var("Py_GIL_DISABLED") else None
+    no_gil = sysconfig.get_config_var("Py_GIL_DISABLED")
+    target = 2 if option == "track_borrows" and no_gil else None
     off = {"off": Timed(LEASE, pool=Pool(object))}
     bench.compare(f"with lease(), {option}", subject, off, at_most=target)
 
