@@ -3,8 +3,7 @@
 cdef enum:
     SAMPLE_GAP_BITS = 7  # 0 to 127 intervals pass between two samples
     BIN_BITS = 3  # 8 bins to each doubling, so a bin's middle is within 6% of its contents
-    RECENT_BINS = 8
-    MOST_RECENT = 255  # entries for one of them
+    MOST_RECENT = 8
 
 cdef enum Accuracy:
     UNTIMED  # the start is known to within a tick
@@ -14,8 +13,8 @@ cdef enum Accuracy:
 cdef struct Timing:
     int64_t repeats  # untimed intervals taken to be as long as `sample`, not yet in the bins
     int64_t untimed  # their time by the lagging clock, which is true only over all kinds together
-    uint8_t recent[RECENT_BINS]  # entries for the bins from `first_recent` on, not yet added there
-    uint16_t first_recent
+    uint16_t recent[MOST_RECENT]  # the bins of the latest entries, which are not yet added there
+    uint16_t recent_count
     uint16_t countdown
     uint16_t first_bin
     uint16_t bin_count
@@ -74,29 +73,25 @@ cdef void add_to_bin(Timing* timing, int index, int64_t times) noexcept nogil:
 
 
 cdef void flush_recent(Timing* timing) noexcept nogil:
-    cdef int offset
-    for offset in range(RECENT_BINS):
-        add_to_bin(timing, timing.first_recent + offset, timing.recent[offset])
-        timing.recent[offset] = 0
+    cdef int entry
+    for entry in range(timing.recent_count):
+        add_to_bin(timing, timing.recent[entry], 1)
+    timing.recent_count = 0
 
 
-cdef inline void record(Timing* timing, int64_t duration, int64_t times) noexcept nogil:
-    """Like durations are gathered in `recent`, since a quiet key's bins are out of the cache."""
-    cdef int index = bin_of(duration)
-    if not 0 <= index - timing.first_recent < RECENT_BINS:
+cdef inline void record(Timing* timing, int64_t duration) noexcept nogil:
+    """Entries are added several at a time, since a quiet key's bins are out of the cache."""
+    if timing.recent_count == MOST_RECENT:
         flush_recent(timing)
-        timing.first_recent = max(index - RECENT_BINS // 2, 0)
-    cdef uint8_t* recent = &timing.recent[index - timing.first_recent]
-    times += recent[0]
-    recent[0] = times if times <= MOST_RECENT else 0
-    if times > MOST_RECENT:
-        add_to_bin(timing, index, times)
+    timing.recent[timing.recent_count] = bin_of(duration)
+    timing.recent_count += 1
     timing.longest = max(timing.longest, duration)
 
 
 cdef void flush_repeats(Timing* timing) noexcept nogil:
     if timing.repeats:
-        record(timing, timing.sample, timing.repeats)
+        add_to_bin(timing, bin_of(timing.sample), timing.repeats)
+        timing.longest = max(timing.longest, timing.sample)
         timing.estimate += <double>timing.sample * timing.repeats
         timing.repeats = 0
 
@@ -141,7 +136,7 @@ cdef inline void record_interval(Timing* timing, int64_t duration, int accuracy)
         if accuracy == SAMPLE and duration < SLOW_NS:
             flush_repeats(timing)
             timing.sample = duration
-    record(timing, duration, 1)
+    record(timing, duration)
     timing.total += duration
 
 
