@@ -70,9 +70,12 @@ cdef class LockParker(Parker):
         self.lock.acquire()
 
     cdef object park(self, int64_t until):
-        PyErr_CheckSignals()  # one that has already arrived would not break the wait
-        self.lock.acquire(True, min(seconds_until(until), LONGEST_PARK))
-        return DONE
+        cdef double seconds
+        while True:  # the slices stay in here, or they would hide a lost wake-up from the tests
+            PyErr_CheckSignals()  # one that has already arrived would not break the wait
+            seconds = seconds_until(until)
+            if self.lock.acquire(True, min(seconds, LONGEST_PARK)) or seconds <= LONGEST_PARK:
+                return DONE
 
     cdef int wake(self) except -1:
         try:
