@@ -1,14 +1,16 @@
 """A harmless signal neither ends nor lengthens a wait, and Ctrl-C ends it."""
 
+import _thread
 import asyncio
 import os
 import signal
+import sysconfig
 import time
 
 import pytest
 from support import Thing, kinds, spawn, until
 
-from hazards.tools import build, isolated
+from hazards.tools import build, eventually, isolated
 from hotpool import PoolTimeout
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX signals")
@@ -71,6 +73,42 @@ def press_ctrl_c_in_each_wait(kind):
 @kinds("capped")
 def test_ctrl_c_ends_an_endless_wait(kind):
     assert isolated(press_ctrl_c_in_each_wait, kind) == 1
+
+
+def press_ctrl_c_unseen_by_the_lock():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    pool, _, _held, _ = full_pool("plain")
+    # This only sets Python's flag, as does a signal that comes before the lock has begun to sleep.
+    spawn(lambda: until(lambda: pool.num_waiting) and (time.sleep(0.05), _thread.interrupt_main()))
+    with pytest.raises(KeyboardInterrupt):
+        pool.borrow(None)
+    return pool.num_waiting
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs no GIL")
+def test_a_wait_notices_a_ctrl_c_that_did_not_wake_it():
+    assert isolated(press_ctrl_c_unseen_by_the_lock) == 0
+
+
+def test_a_waiting_task_does_not_poll_for_signals():
+    class Loop(asyncio.SelectorEventLoop):
+        def call_later(self, delay, *args, **kwargs):
+            delays.append(delay)
+            return super().call_later(delay, *args, **kwargs)
+
+    async def main():
+        pool, _ = build("async", object, max_size=1, timeout=600, eviction_interval=None)
+        async with pool:
+            held = await pool.borrow()
+            waiter = asyncio.create_task(pool.borrow())
+            await eventually(lambda: pool.num_waiting)
+            assert min(delays) > 60
+            await pool.release(held)
+            await pool.release(await waiter)
+
+    delays = []
+    with asyncio.Runner(loop_factory=Loop) as runner:
+        runner.run(main())
 
 
 def release_in_a_handler(kind):

@@ -144,11 +144,11 @@ static inline int hp_top_bit(uint64_t value) {
 #endif
 
 /* Where Ctrl-C may not break a lock wait, waits are cut into slices: on Windows, and while
-   CPython built its locks on macOS from condition variables. */
+   CPython built its locks on macOS from condition variables. In seconds. */
 #if defined(_WIN32) || (defined(__APPLE__) && PY_VERSION_HEX < 0x030D0000)
-#define HP_LONGEST_PARK 0.1
+#define HP_SIGNAL_CHECK_INTERVAL 0.1
 #elif !HP_HAS_GIL /* a lock yields the CPU many times before it sleeps, and misses signals meanwhile */
-#define HP_LONGEST_PARK 1.0
+#define HP_SIGNAL_CHECK_INTERVAL 1.0
 #else
-#define HP_LONGEST_PARK 3600.0
+#define HP_SIGNAL_CHECK_INTERVAL 3600.0
 #endif

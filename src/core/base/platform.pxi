@@ -34,7 +34,7 @@ cdef extern from "platform.h" nogil:
     bint unlikely "hp_unlikely" (bint condition)
     const bint HAS_GIL "HP_HAS_GIL"
     const bint CHECKS_INVARIANTS "HOTPOOL_CHECKS"
-    const double LONGEST_PARK "HP_LONGEST_PARK"
+    const double SIGNAL_CHECK_INTERVAL "HP_SIGNAL_CHECK_INTERVAL"
 
 # `nogil` marks what may run under the lock; the thread stays attached to the interpreter.
 # These qualify because none of them can run Python code or start a collection.

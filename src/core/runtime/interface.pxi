@@ -2,6 +2,8 @@
 
 from collections.abc import Coroutine as _Coroutine
 
+cdef double LONGEST_PARK = 3600  # seconds; locks and event loops cannot time an endless wait
+
 
 @cython.internal
 @cython.final

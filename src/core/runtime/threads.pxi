@@ -74,7 +74,8 @@ cdef class LockParker(Parker):
         while True:  # the slices stay in here, or they would hide a lost wake-up from the tests
             PyErr_CheckSignals()  # one that has already arrived would not break the wait
             seconds = seconds_until(until)
-            if self.lock.acquire(True, min(seconds, LONGEST_PARK)) or seconds <= LONGEST_PARK:
+            woken = self.lock.acquire(True, min(seconds, SIGNAL_CHECK_INTERVAL))
+            if woken or seconds <= SIGNAL_CHECK_INTERVAL:
                 return DONE
 
     cdef int wake(self) except -1:
