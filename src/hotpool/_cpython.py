@@ -13,7 +13,7 @@ import contextlib
 import functools
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -31,6 +31,15 @@ def call_before_joining_threads(function: Callable[[], object]) -> None:
     runs only after that wait, so it could not tell the threads to end.
     """
     threading._register_atexit(function)  # type: ignore[attr-defined]
+
+
+def count_other_references(holder: Sequence[object]) -> int:
+    """How many references there are to `holder[0]`, besides that one.
+
+    Private: what a reference count includes differs between releases, so a lone object is the zero.
+    """
+    alone = [object()]
+    return sys.getrefcount(holder[0]) - sys.getrefcount(alone[0])
 
 
 def fast_future_class() -> type[Future[Any]]:

@@ -7,7 +7,7 @@ import pytest
 from targets import on
 
 SERIES = "SELECT generate_series(1, 3)"
-CUT_OFF = ("psycopg", "psycopg_async", "pg8000", "pymysql", "mysqlclient", "aiomysql")
+CUT_OFF = ("psycopg", "psycopg_async", "pg8000", "mysql")
 SQLITE_WITH_A_LIST_OF_CURSORS = ("sqlite3",) if sys.version_info < (3, 15) else ()
 with_psycopg = on("psycopg", "psycopg_async", direct=True)
 
@@ -30,7 +30,7 @@ def test_a_kept_cursor_cannot_write_in_the_next_loan(db, reset_session):
 @on(*CUT_OFF, direct=True)
 def test_rows_that_have_arrived_can_still_be_read(db):
     with db.pool().connection() as conn:
-        kept = conn.cursor()
+        kept = conn.cursor(buffered=True) if "connector" in db.driver else conn.cursor()
         kept.execute("SELECT 7 AS n")
     assert (kept.description[0][0], kept.rowcount) == ("n", 1)
     assert [tuple(row) for row in kept.fetchall()] == [(7,)]
@@ -86,6 +86,32 @@ def test_a_late_close_discards_no_result_of_the_next_borrower(db):
         assert own.nextset()
         assert list(own.fetchall()) == [(2,)]
         own.nextset()  # the call's own status
+
+
+@on("connector", "connector_c")
+@pytest.mark.parametrize("reset_session", [True, False])
+def test_a_prepared_cursor_is_cut_off_and_can_be_closed_late(db, reset_session):
+    pool = db.pool(reset_session=reset_session)
+    with pool.connection() as conn:
+        late = conn.cursor(prepared=True)
+        late.execute("INSERT INTO items VALUES (%s)", (1,))
+    with pool.connection() as conn:
+        db.insert(conn, 2)
+        with pytest.raises(db.errors, match="gone back to the pool"):
+            late.execute("INSERT INTO items VALUES (%s)", (3,))
+        late.close()
+    assert (db.items(), pool.stats().created) == ([1, 2], 1)
+
+
+@on("asyncmy")
+def test_a_long_loan_does_not_pile_up_cursors_that_take_no_weak_reference(db):
+    with db.pool().connection() as conn:
+        kept = conn.cursor()
+        before = sys.getrefcount(conn.real)  # each cursor holds one
+        for _ in range(100):
+            conn.cursor()
+        assert sys.getrefcount(conn.real) < before + 10
+    assert kept.connection is None
 
 
 @on("psycopg", "psycopg2", direct=True)

@@ -7,7 +7,7 @@ cdef class Upcalls:
     """The pool classes override these methods."""
 
     cdef readonly object _state  # the Python layer's own share of the pool
-    cdef readonly object _reclaimed  # a ReclaimedObjects
+    cdef readonly object _reclaimed  # a WeakRegistry of those whose late return is to be ignored
     cdef public object _dropped_objects  # a DroppedObjects, or None while there has been none
     cdef public object _budget_account  # or None; pool_core.pyi declares what is asked of it
 

@@ -73,10 +73,10 @@ def is_async(function: object) -> bool:
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
-def check_function(name: str, value: object) -> None:
+def check_function(name: str, value: object, *, optional: bool = True) -> None:
     """Refuse now what would only fail later, on another thread."""
-    if value is not None and (not callable(value) or is_async(value)):
-        raise TypeError(f"{name} must be None or a callable that is not async; got {value!r}")
+    if not (optional and value is None) and (not callable(value) or is_async(value)):
+        raise TypeError(f"{name} must be a callable that is not async; got {value!r}")
 
 
 def _integer(value: Any) -> int:

@@ -16,6 +16,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from hotpool._cpython import count_other_references
 from hotpool._maintenance.jobs import Scheduler
 
 _CHECK_INTERVAL = 1.0
@@ -59,9 +60,8 @@ class _Holder:
         return obj
 
     def is_last_reference(self) -> bool:
-        alone = [object()]
         ours = type(self.objects[0]).__weakrefoffset__ != 0  # the one in `_watched`
-        return sys.getrefcount(self.objects[0]) <= sys.getrefcount(alone[0]) + ours
+        return count_other_references(self.objects) <= ours
 
 
 class DroppedObjects:

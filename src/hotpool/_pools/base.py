@@ -9,13 +9,14 @@ from typing import Any, ClassVar, Self, TypeVar, Unpack, cast
 
 from hotpool._config.kinds import PoolKind
 from hotpool._config.options import PoolConfig, PoolOptions, resolve
-from hotpool._config.rules import is_async
+from hotpool._config.rules import check_function
 from hotpool._errors import PoolError
-from hotpool._maintenance.reclaimed import ReclaimedObjects
 from hotpool._observe.stats import ObjectInfo, PoolStats, site_of
+from hotpool._pools.budgeted import Budgeted
 from hotpool._pools.factory import Factory, GivenHooks, Hooks, read_hooks
-from hotpool._pools.maintained import Maintained, PoolState
+from hotpool._pools.maintained import PoolState
 from hotpool._pools.pickling import reduce_pool
+from hotpool._process.weak_registry import WeakRegistry
 from hotpool.pool_core import PoolEvent, open_pools
 
 T = TypeVar("T")
@@ -28,7 +29,7 @@ close_watchers: list[Callable[[BasePool[Any]], None]] = []
 _numbers = itertools.count(1)
 
 
-class BasePool(Maintained[T]):
+class BasePool(Budgeted[T]):
     """What all kinds of pool have in common. Use it for `isinstance` and in annotations."""
 
     # No instance dictionary, which makes a method call quicker.
@@ -67,7 +68,7 @@ class BasePool(Maintained[T]):
             self._hooks_to_call(hooks),
             config,
             PoolState(kind, hooks),
-            ReclaimedObjects(),
+            WeakRegistry(),
             self._new_loop_owner(),
             PoolKind.KEYED in kind,
             members,
@@ -76,16 +77,6 @@ class BasePool(Maintained[T]):
             self._join_budget()
         for watch in tuple(build_watchers):
             watch(self)
-
-    def _join_budget(self) -> None:
-        budget = self.config.budget
-        old = self._budget_account
-        self._budget_account = None if budget is None else budget._account_for(self, old)
-
-    def _forked(self) -> None:
-        super()._forked()
-        self._budget_account = None
-        self._join_budget()
 
     def _set_up_fixed(
         self,
@@ -160,15 +151,6 @@ class BasePool(Maintained[T]):
             self._start_maintenance()
         self._trim()
 
-    def _follow_budget(self, old: PoolConfig) -> None:
-        """Objects stay counted as they were when they were made, so a change replaces them."""
-        account = self._budget_account
-        self._join_budget()
-        if self._budget_account is not account or (account and old.weight != self.config.weight):
-            self._give_up_on_return(0)
-            self._outdate()
-        self._allow_creates()
-
     def stats(self) -> PoolStats:
         """Take one consistent reading of the counts and timings. It is safe from any thread."""
         return self._stats()
@@ -185,8 +167,7 @@ class BasePool(Maintained[T]):
         Args:
             listener: A quick function that is not async. An `Exception` from it is only logged.
         """
-        if not callable(listener) or is_async(listener):
-            raise TypeError(f"a listener must be a callable that is not async; got {listener!r}")
+        check_function("a listener", listener, optional=False)
         while not self._swap_listeners(old := self._listeners(), (*old, listener)):
             pass
 

@@ -1,20 +1,54 @@
-"""A weak set that one thread may list while others change it, which WeakSet cannot promise."""
+"""A weak set by identity that one thread may list while others change it, unlike a WeakSet."""
 
 from __future__ import annotations
 
 import weakref
+from functools import partial
 from typing import Generic, TypeVar
+
+from hotpool._cpython import count_other_references
 
 T = TypeVar("T")
 
 
 class WeakRegistry(Generic[T]):
+    """A member that takes no weak reference is held, until `prune` finds nothing else holds it."""
+
+    __slots__ = ("_entries", "_prune_at")
+
     def __init__(self) -> None:
-        self._references: set[weakref.ref[T]] = set()
+        self._entries: dict[int, weakref.ref[T] | tuple[T]] = {}
+        self._prune_at = 0
 
     def add(self, member: T) -> None:
-        self._references.add(weakref.ref(member, self._references.discard))
+        try:
+            self._entries[id(member)] = weakref.ref(member, partial(self._entries.pop, id(member)))
+        except TypeError:
+            self._entries[id(member)] = (member,)
+            if len(self._entries) > self._prune_at:
+                self.prune()
+
+    def holds(self, member: T) -> bool:
+        return id(member) in self._entries
+
+    def discard(self, member: T) -> bool:
+        return self._entries.pop(id(member), None) is not None
 
     def members(self) -> list[T]:
-        alive = [reference() for reference in self._references.copy()]
+        entries = self._entries.copy().values()
+        alive = [entry[0] if isinstance(entry, tuple) else entry() for entry in entries]
         return [member for member in alive if member is not None]
+
+    def take_all(self) -> list[T]:
+        if not self._entries:
+            return []
+        members = self.members()
+        self._entries.clear()
+        self._prune_at = 0
+        return members
+
+    def prune(self) -> None:
+        for identity, entry in self._entries.copy().items():
+            if isinstance(entry, tuple) and not count_other_references(entry):
+                self._entries.pop(identity, None)
+        self._prune_at = 2 * len(self._entries)

@@ -15,7 +15,7 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar, cast
 
 from hotpool._config.options import PoolConfig, PoolOptions, check
-from hotpool._config.rules import is_async
+from hotpool._config.rules import check_function
 from hotpool._cpython import fast_future_class
 from hotpool._errors import PoolClosed
 from hotpool._observe.labels import with_article
@@ -73,8 +73,7 @@ class WorkerPool(ThreadPoolExecutor):
         idle_timeout: float | timedelta | None = 60.0,
         show_errors: bool = False,
     ) -> None:
-        if initializer is not None and (not callable(initializer) or is_async(initializer)):
-            raise TypeError(f"initializer must be a callable, and not async; got {initializer!r}")
+        check_function("initializer", initializer)
         name = str(thread_name_prefix or f"WorkerPool-{next(_numbers)}")
         options = _pool_options(PoolConfig(), max_workers, min_idle, idle_timeout)
         options["show_errors"] = show_errors

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from hotpool import BasePool, Factory, LeaseExpired, NotBorrowed
-from hotpool._maintenance.reclaimed import ReclaimedObjects
+from hotpool._process.weak_registry import WeakRegistry
 from hotpool.dbapi._sessions.base import Recipe, Session
 from hotpool.dbapi._sessions.errors import UnfitConnection, Unsuitable
 
@@ -25,7 +25,7 @@ class BaseConnections(Factory[C]):
         self._recipe = recipe
         # By id, since a sqlite3 connection takes neither attributes nor weak references.
         self._sessions: dict[int, Session] = {}
-        self._closed_with_work = ReclaimedObjects()
+        self._closed_with_work: WeakRegistry[object] = WeakRegistry()
         self._has_had_primary = False
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -118,8 +118,7 @@ class Connections(BaseConnections[C]):
 
     def passivate(self, conn: C, /) -> None:
         session = self._sessions[id(conn)]
-        if session.cursors.references:
-            session.cut_off_cursors()
+        session.end_loan(conn)
         if session.is_ready(conn):
             session.block_failed = False
             return

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from hotpool._process.weak_registry import WeakRegistry
 from hotpool.dbapi._factory import Connections
-from hotpool.dbapi._sessions.cursors import LiveCursors
 
 
 class LoanCursors:
     """The cursors of one loan, of any driver."""
 
-    _live: LiveCursors | None = None  # made with the first cursor, to keep an unused loan quick
+    _live: WeakRegistry[Any] | None = None  # made at the first cursor: an unused loan stays quick
 
     def __init__(self, connections: Connections[Any]) -> None:
         self._connections = connections
@@ -20,12 +20,8 @@ class LoanCursors:
     def add(self, cursor: Any) -> None:
         if self._live is None:
             self._pid = os.getpid()
-            self._held: list[Any] = []  # those that take no weak reference
-            self._live = LiveCursors()
-        try:
-            self._live.add(cursor)
-        except TypeError:
-            self._held.append(cursor)
+            self._live = WeakRegistry()
+        self._live.add(cursor)
 
     def close(self, conn: Any) -> None:
         if self._live is not None:
@@ -43,7 +39,7 @@ class LoanCursors:
             self.close(conn)
 
     def _all(self) -> list[Any]:
-        return [] if self._live is None else self._live.all() + self._held
+        return [] if self._live is None else self._live.members()
 
     def _close(self, conn: Any, cursors: list[Any]) -> None:
         # In a forked child, closing a server-side cursor would write to the parent's socket.

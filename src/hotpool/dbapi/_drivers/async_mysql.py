@@ -72,8 +72,6 @@ class Aiomysql(_AsyncMySQL):
 
 
 class Asyncmy(_AsyncMySQL):
-    """Its cursors take no weak references, so they are not followed."""
-
     NEEDS = (*PyMySQL.NEEDS, "_close_reason")
     SETTINGS = ("_cursor_cls", "autocommit_mode", "_use_unicode", "_charset", "_encoding")
     COLLECTIONS = ("_encoders", "_decoders")
@@ -85,6 +83,7 @@ class Asyncmy(_AsyncMySQL):
     def watch(self, conn: Any) -> None:
         super().watch(conn)
         watch_async_use(conn, "read_packet", self)  # for the errors of prepared statements
+        self.cursors.watch(conn)
 
     async def reset_connection(self, conn: Any) -> None:
         getattr(conn, "_stmt_cache", {}).clear()  # the server is about to drop them

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from hotpool.dbapi._sessions.base import Rows
+from hotpool.dbapi._sessions.cursors import ReturnedConnection
 from hotpool.dbapi._sessions.errors import UnfitConnection
 from hotpool.dbapi._sessions.mysql import COM_RESET_CONNECTION, MySQLSession
 from hotpool.dbapi._sessions.watch import watch_replies
@@ -19,14 +20,11 @@ class _Watched(MySQLSession):
     def watch(self, conn: Any) -> None:
         for name in self.WATCHED:
             watch_replies(conn, name, self)
+        self.cursors.watch(conn)
 
 
 class _MySQLdbFamily(_Watched):
     """A cursor with no `connection` counts as closed."""
-
-    def watch(self, conn: Any) -> None:
-        super().watch(conn)
-        self.cursors.watch(conn)
 
     def cut_off(self, cursor: Any) -> None:
         cursor.connection = None
@@ -87,6 +85,13 @@ def _native_reset() -> Callable[[object], int]:
     return lambda capsule: reset(pointer_in(capsule, b"_mysql.connection.native_connection"))
 
 
+class _Returned(ReturnedConnection):
+    DRIVER = "mysql.connector"
+
+    def handle_unread_result(self) -> None:
+        """All that closing a cursor asks of it."""
+
+
 class _Connector(_Watched):
     """Its `cursor()` pings the server, and reading `autocommit` runs a query: neither is used."""
 
@@ -107,6 +112,10 @@ class _Connector(_Watched):
     COLLECTIONS = ("_query_attrs",)
     FIXED = ("_charset_id", "_user")
     WATCHED = ("cmd_query", "cmd_stmt_execute", "get_rows", "commit", "rollback")
+
+    def cut_off(self, cursor: Any) -> None:
+        cursor._connection = _Returned()
+        cursor._stmt = cursor._prepared = None  # or a late close would go on to close this too
 
     def is_autocommit(self, conn: Any) -> bool:
         return bool(conn._autocommit)

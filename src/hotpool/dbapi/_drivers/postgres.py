@@ -5,9 +5,10 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any, NoReturn
+from typing import Any
 
 from hotpool.dbapi._sessions.base import Recipe, Rows
+from hotpool.dbapi._sessions.cursors import ReturnedConnection
 from hotpool.dbapi._sessions.errors import refusal
 from hotpool.dbapi._sessions.postgres import (
     ACTIVE,
@@ -26,19 +27,11 @@ class _Pooled:
     """As a psycopg connection's `_pool`, this stops `with conn:` from closing it."""
 
 
-class _Returned:
-    """What a psycopg cursor has in place of its connection, once the loan is over."""
-
+class _Returned(ReturnedConnection):
+    DRIVER = "psycopg"
     closed = True
     lock = nullcontext()
     _pipeline = None
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        raise sys.modules["psycopg"].InterfaceError(
-            "the cursor is closed, since its connection has gone back to the pool"
-        )
 
 
 class Psycopg(PostgresSession):

@@ -143,14 +143,9 @@ class Session:
         """A task was cancelled in a watched call."""
 
     def end_loan(self, conn: Any) -> None:
-        """An async pool's loan is over, whether or not it ran anything."""
-        if self.cursors.references:
-            self.cut_off_cursors()
-
-    def cut_off_cursors(self) -> None:
-        for cursor in self.cursors.all():
+        """A loan is over, whether or not it ran anything."""
+        for cursor in self.cursors.take_all():
             self.cut_off(cursor)
-        self.cursors.references.clear()
 
     def cut_off(self, cursor: Any) -> None:
         """Take the connection from a cursor. Unlike closing it, that sends nothing, so it cannot

@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-import weakref
+import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar, NoReturn
 
+from hotpool._process.weak_registry import WeakRegistry
 from hotpool.dbapi._sessions.watch import unbind
 
 
-class LiveCursors:
+class ReturnedConnection:
+    """What a cursor has in place of its connection, once the loan is over."""
+
+    DRIVER: ClassVar[str]
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise sys.modules[self.DRIVER].InterfaceError(
+            "the cursor is closed, since its connection has gone back to the pool"
+        )
+
+
+class LiveCursors(WeakRegistry[Any]):
     """The cursors that a connection has made in one loan, and that are still referred to."""
 
-    def __init__(self) -> None:
-        self.references: set[weakref.ref[Any]] = set()
-        self._shadowed: dict[str, Any] | None = None
-
-    def add(self, cursor: Any) -> None:
-        self.references.add(weakref.ref(cursor, self.references.discard))
+    _shadowed: dict[str, Any] | None = None
 
     def watch(self, conn: Any, unwrap: Callable[[Any], Any] | None = None) -> None:
         """`unwrap` finds the cursor in what the driver's `cursor()` returns."""
@@ -38,7 +47,3 @@ class LiveCursors:
             attributes = vars(conn.close.__self__)
             attributes.pop("cursor", None)
             attributes.update(self._shadowed)
-
-    def all(self) -> list[Any]:
-        references = self.references.copy()  # a collection may change the set
-        return [cursor for reference in references if (cursor := reference()) is not None]
