@@ -2,6 +2,7 @@ import os
 from contextlib import ExitStack
 
 import pytest
+from support import PATIENCE
 
 from hotpool.budget import Budget, HostBudget, RedisBudget
 
@@ -31,6 +32,14 @@ def budget_of(store, request, tmp_path):
         return lambda limit: HostBudget("test", limit, tmp_path)
     url, name = request.getfixturevalue("redis_server").url, os.urandom(8).hex()
     return lambda limit: RedisBudget(url, name, limit, expiry=2)
+
+
+@pytest.fixture
+def unhurried(monkeypatch):
+    """A budget does not pass over a thread that stalls, so what is given up can be counted."""
+    monkeypatch.setattr("hotpool.budget._policy.ANSWER_TIME", PATIENCE)
+    for name in "_BORROWERS_WAIT", "_CLAIM_TIME", "_LINGER":
+        monkeypatch.setattr(f"hotpool.budget._account.{name}", PATIENCE)
 
 
 @pytest.fixture

@@ -23,7 +23,8 @@ ROW = {
 
 
 def test_the_files_of_version_1_are_written_privately(tmp_path, worker):
-    worker(Pool(object, budget=HostBudget("db", 7, tmp_path), weight=5))("borrow(1)")
+    holder = worker(Pool(object, budget=HostBudget("db", 7, tmp_path), weight=5))
+    holder("borrow(1), pool.config.budget.stats().used")  # by then it has finished writing
     rows, wake = sorted((tmp_path / "db.v1").iterdir())
     assert (rows.suffix, wake.name) == (".rows", f"{rows.stem}.wake")
     modes = [stat.filemode(path.stat().st_mode) for path in (rows.parent, rows, wake)]

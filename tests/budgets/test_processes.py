@@ -8,10 +8,10 @@ from functools import partial
 
 import pytest
 from databases.postgres_server import running_postgres
-from support import run_python, spawn, until
+from support import PATIENCE, run_python, spawn, until
 
 from hotpool import Pool, PoolTimeout
-from hotpool.budget import BudgetStats
+from hotpool.budget import BudgetStats, RedisBudget
 from hotpool.dbapi import ConnectionPool
 
 from .tools import stopped, time_out
@@ -42,7 +42,7 @@ def test_room_moves_from_an_idle_process_to_a_waiting_one(pool, worker):
 def test_a_busy_process_cannot_starve_a_quiet_one(pool, worker):
     worker(pool).send("load(8, 60, 0.002)")
     until(lambda: pool.config.budget.stats().waiting)
-    assert pool.borrow(5)
+    assert pool.borrow(PATIENCE)
 
 
 def test_a_killed_process_loses_its_shares(store, pool, worker):
@@ -152,21 +152,24 @@ def postgres():
 def test_djangos_aliases_share_a_budget(postgres, budget_of):
     pytest.importorskip("django")
     output = run_python(f"""
-        import pickle
+        import hotpool, pickle
         from django.conf import settings
         from django.db import OperationalError, connections
 
         database = dict(
             ENGINE="hotpool.django.postgresql", NAME="postgres", USER="hotpool", HOST="127.0.0.1",
             PORT={postgres.port}, PASSWORD={postgres.password!r},
-            POOL=dict(budget=pickle.loads({pickle.dumps(budget_of(1))!r}), timeout="1s"),
+            POOL=dict(budget=pickle.loads({pickle.dumps(budget_of(1))!r})),
         )
-        settings.configure(DATABASES=dict(default=database, other=dict(database)))
+        other = dict(database, POOL=dict(database["POOL"], timeout="1s"))
+        settings.configure(DATABASES=dict(default=database, other=other))
         connections["default"].connect()
         try:
             connections["other"].connect()
         except OperationalError as error:
             print(error)
+        for pool in hotpool.pools():
+            pool.configure(timeout={PATIENCE})
         connections["default"].close()
         connections["other"].connect()
         connections["other"].close()
@@ -174,7 +177,10 @@ def test_djangos_aliases_share_a_budget(postgres, budget_of):
     assert "its budget, <HostBudget 'test': 1 of 1 used>" in output
 
 
-def test_sixteen_processes_never_pass_the_cap_as_postgres_counts(postgres, budget_of, worker):
+@pytest.mark.timeout(300)
+def test_sixteen_processes_never_pass_the_cap_as_postgres_counts(
+    postgres, store, budget_of, worker, request
+):
     import psycopg
 
     from .postgres import connect
@@ -185,7 +191,13 @@ def test_sixteen_processes_never_pass_the_cap_as_postgres_counts(postgres, budge
         f"CREATE ROLE {role} LOGIN PASSWORD '{postgres.password}' CONNECTION LIMIT {cap}"
     )
     url = postgres.url.replace("hotpool:", f"{role}:", 1)
-    pool = ConnectionPool(partial(connect, url), budget=budget_of(cap), max_size=cap, timeout=40)
+    if store == "redis":  # a process that stalls must neither expire nor grow on its own
+        server = request.getfixturevalue("redis_server")
+        server.wait_until_up_for(7)
+        budget = RedisBudget(server.url, role, cap, fallback=0)
+    else:
+        budget = budget_of(cap)
+    pool = ConnectionPool(partial(connect, url), budget=budget, max_size=cap, timeout=40)
     workers = [worker(pool) for _ in range(16)]
     for each in workers:
         each("1")

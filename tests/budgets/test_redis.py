@@ -6,6 +6,7 @@ import os
 import pickle
 import threading
 import time
+from unittest.mock import Mock
 
 import pytest
 from support import run_python, spawn, until
@@ -85,11 +86,11 @@ def test_a_hung_server_blocks_no_loop_and_forgets_no_holder(fragile, worker):
         async with AsyncPool(object, budget=budget) as pool:
             await pool.borrow()
             with stopped(fragile.process):
-                borrow, turns = asyncio.ensure_future(pool.borrow()), 0
-                while not borrow.done():
-                    turns += 1
-                    await asyncio.sleep(0.01)
-                assert borrow.result() and turns > 20
+                borrow = asyncio.ensure_future(pool.borrow())
+                for _ in range(20):
+                    await asyncio.sleep(0)
+                assert pool.stats().creating == 1  # the loop turns while the server is asked
+                assert await borrow
                 with pytest.raises(PoolTimeout, match="out of reach"):
                     await pool.borrow(1.5)  # by now, every row is past its expiry
             with pytest.raises(PoolTimeout):
@@ -109,6 +110,7 @@ def test_a_slow_server_delays_creates_but_not_loans(fragile, closing):
             with stopped(fragile.process):
                 stalled.set()
                 done.wait(0.6)  # longer than a borrower waits for an answer
+            fragile.client.ping()  # it has had a turn, or two stalls would add up to a time-out
             time.sleep(0.003)
 
     stalling = spawn(stall)
@@ -140,16 +142,18 @@ def test_a_frozen_process_regains_its_shares_or_gives_up_its_objects(
 
 
 def test_the_load_on_the_server_follows_creates_and_not_loans(fragile, closing):
-    pool = closing(Pool(object, budget=on(fragile, 4, fallback=1)))
+    budget = on(fragile, 4, fallback=1)
+    pool = closing(Pool(object, budget=budget))
     pool.release(pool.borrow())
-    began, before = time.monotonic(), fragile.scripts_run()
+    # Counted here, since the server also hears from the budgets of earlier tests.
+    store, began = budget._agent._store, time.monotonic()
+    store._run = scripts = Mock(wraps=store._run)
     for _ in range(100_000):
         pool.release(pool.borrow())
-    renewals = (time.monotonic() - began) * 3 / 2
-    assert fragile.scripts_run() - before <= 3 + 3 * renewals
+    assert scripts.call_count <= 3 + 3 * (time.monotonic() - began) * 3 / 2  # the renewals
     for _ in range(50):
         pool.invalidate(pool.borrow())
-    assert 49 <= fragile.scripts_run() - before <= 3 * 50 + 20
+    assert 49 <= scripts.call_count <= 3 * 50 + 20
 
 
 def test_a_process_that_exits_is_not_counted_for_long(redis_server):
@@ -211,8 +215,10 @@ def test_the_keys_of_version_1(redis_server, closing):
     keys = {key.decode().removeprefix(prefix) for key in client.keys("*{format}*")}
     assert keys == {"meta", "rows", "expires", "limits", "line", "idlest", "largest"}
     assert set(client.hkeys(prefix + "meta")) == {b"epoch", b"opens", b"last", b"used", b"waiting"}
-    [ours] = [json.loads(v) for k, v in client.hgetall(prefix + "rows").items() if k != b"p"]
+    at_once = client.pipeline().hgetall(prefix + "rows")
+    rows, line = at_once.zrange(prefix + "line", 0, -1, withscores=True).execute()
+    [ours] = [json.loads(v) for k, v in rows.items() if k != b"p"]
     assert list(ours) == list(row)
     place = f"{ours['since']:020.6f} {ours['pool']}".encode()
-    assert client.zrange(prefix + "line", 0, -1, withscores=True) == [(place, 2)]
+    assert line == [(place, 2)]
     assert client.pubsub_channels(prefix + "*") == [f"{prefix}wake:{ours['process']}".encode()]

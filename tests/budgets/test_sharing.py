@@ -56,6 +56,7 @@ def busy(pool, threads, *key, hold=0.002, pause=0.0):
             outcome.result()
 
 
+@pytest.mark.usefixtures("unhurried")
 def test_every_kind_of_pool_waits_for_room_and_gives_up_what_is_idle(budget_of, make, new):
     budget = budget_of(2)
     pool, other = make(budget=budget), new(budget)
@@ -99,6 +100,7 @@ def test_a_share_is_repaid_however_the_object_leaves(budget_of, way):
     until(lambda: budget.stats().used == 0)
 
 
+@pytest.mark.usefixtures("unhurried")
 def test_a_failed_create_is_repaid(budget_of):
     def fail():
         raise Boom
@@ -185,13 +187,14 @@ def test_interrupts_at_any_moment_leave_nothing_taken():
     """)
 
 
+@pytest.mark.usefixtures("unhurried")
 def test_the_longest_idle_object_goes_first_and_no_more_than_is_needed(budget_of, new):
     budget = budget_of(3)
     pools = [new(budget) for _ in range(3)]
     loans = [pool.borrow() for pool in pools]
-    for place in (1, 2, 0):
-        pools[place].release(loans[place])
-        time.sleep(0.02)
+    for pool, loan, age in zip(pools, loans, (30, 90, 60), strict=True):
+        pool.release(loan)
+        pool._advance_clock(age)
     taker = new(budget)
     taker.borrow()
     assert list(map(given_up, pools)) == [0, 1, 0]
@@ -219,7 +222,8 @@ def test_a_quiet_pool_does_not_lose_its_object_between_every_two_loans(budget_of
         assert quiet.stats().created <= 2
 
 
-def test_pools_take_turns_when_there_is_too_little_for_one_each(budget_of, new):
+def test_pools_take_turns_when_there_is_too_little_for_one_each(budget_of, new, monkeypatch):
+    monkeypatch.setattr("hotpool.budget._policy.SHORTEST_IDLE", PATIENCE)  # or a stall ends a turn
     budget = budget_of(1)
     pools = [new(budget) for _ in range(3)]
     with busy(pools[0], 2), busy(pools[1], 2), busy(pools[2], 2):
@@ -268,6 +272,7 @@ def test_an_object_heavier_than_the_budget_is_refused_at_once(budget_of):
         pool.release(pool.borrow(100))
 
 
+@pytest.mark.usefixtures("unhurried")
 def test_min_idle_takes_only_what_nobody_waits_for(budget_of, new):
     budget = budget_of(3)
     stocked, other = new(budget, min_idle=3), new(budget)

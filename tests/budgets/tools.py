@@ -22,7 +22,8 @@ def time_out(pool):
     token = CancelToken()
     first = spawn(pool.borrow, cancel=token)
     try:
-        until(pool._held_back_keys)
+        # The error quotes the latest reading, which the refusal comes ahead of.
+        until(lambda: pool.config.budget.stats().waiting and pool._held_back_keys())
         pool.borrow(0.05)
     finally:
         token.cancel()
@@ -65,9 +66,6 @@ class RedisServer:
         self.process.kill()
         self.process.wait()
         self.client.close()
-
-    def scripts_run(self):
-        return self.client.info("commandstats").get("cmdstat_evalsha", {"calls": 0})["calls"]
 
 
 @contextmanager
