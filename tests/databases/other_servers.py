@@ -44,7 +44,7 @@ def running_mariadb():
     """Its users are `hotpool` and the lesser `guest`, and its databases are `test` and `other`."""
     install = _program("mariadb-install-db", "mariadb-server")
     daemon = _program("mariadbd", "mariadb-server")
-    server = SimpleNamespace(port=free_port(), password=secrets.token_hex(16))
+    server = SimpleNamespace(password=secrets.token_hex(16))
     with tempfile.TemporaryDirectory(prefix="hotpool-mariadb-") as name:
         folder = Path(name)
         options = [
@@ -69,6 +69,7 @@ def running_mariadb():
             "CREATE ROLE clerk WITH ADMIN hotpool;\nGRANT ALL ON *.* TO clerk;\n"
         )
         (folder / "start.sql").chmod(0o644)
+        server.port = free_port()  # last, or another process could take it meanwhile
         options += [
             "--bind-address=127.0.0.1",
             f"--port={server.port}",

@@ -76,8 +76,6 @@ class Server:
         self._process = None
         self._as_owner = as_owner_of(folder)
         self.password = password = secrets.token_hex(16)
-        self.port = free_port()
-        self.url = f"postgresql://hotpool:{password}@127.0.0.1:{self.port}/postgres"
         (folder / "password").write_text(password)
         (folder / "password").chmod(0o644)
         options = "-D data -U hotpool -A password --pwfile password -E UTF8 --locale C --no-sync"
@@ -85,6 +83,8 @@ class Server:
             [programs / "initdb", *options.split()], capture_output=True, **self._as_owner
         )
         assert done.returncode == 0, done.stderr.decode()
+        self.port = free_port()  # last, or another process could take it meanwhile
+        self.url = f"postgresql://hotpool:{password}@127.0.0.1:{self.port}/postgres"
 
     def start(self):
         options = f"-D data -F -h 127.0.0.1 -p {self.port} -c unix_socket_directories="
@@ -138,7 +138,7 @@ class Server:
 
     def query(self, statement):
         """Run a statement on a connection of its own, and return the first column."""
-        with self._psycopg.connect(self.url, autocommit=True) as conn:
+        with self._psycopg.connect(self.url, autocommit=True, application_name="admin") as conn:
             cursor = conn.execute(statement)
             return [row[0] for row in cursor] if cursor.description else None
 
@@ -147,9 +147,10 @@ class Server:
         return self.query("SELECT n FROM items ORDER BY n")
 
     def clients(self, expression="pid"):
+        """Without the back ends of `query`, which take a while to go."""
         return self.query(
             f"SELECT {expression} FROM pg_stat_activity "
-            "WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
+            "WHERE backend_type = 'client backend' AND application_name <> 'admin'"
         )
 
     def kill_back_ends(self):

@@ -217,7 +217,7 @@ async def test_a_restart_fails_only_the_loans_that_were_out(db, postgres_server)
         until(lambda: len(served) == 8)
 
     stop, served, errors = asyncio.Event(), set(), []
-    async with AsyncConnectionPool(db.connect_async, max_size=3) as pool:
+    async with AsyncConnectionPool(db.connect_async, max_size=3, create_grace=PATIENCE) as pool:
         clients = asyncio.gather(*map(client, range(8)))
         await asyncio.to_thread(restart)
         stop.set()

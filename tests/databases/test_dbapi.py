@@ -414,11 +414,19 @@ def test_things_that_are_not_a_way_to_connect(pool):
 
 
 def test_a_dropped_pool_closes_its_connections(sqlite):
-    pool = ConnectionPool(sqlite.connect)
+    class Noting(sqlite3.Connection):
+        def close(self):
+            super().close()
+            closed.set()
+
+    closed = threading.Event()
+    pool = ConnectionPool(partial(sqlite.connect, factory=Noting))
     with pool.connection() as conn:
         pass
+    assert not closed.is_set()
     del pool
-    until(lambda: is_closed(conn))
+    assert closed.wait(PATIENCE)  # sqlite3 may crash in a query while another thread closes
+    assert is_closed(conn)
 
 
 def test_a_pickled_pool_is_one_working_pool_in_another_process(sqlite):

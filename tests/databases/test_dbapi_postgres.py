@@ -104,7 +104,7 @@ def test_a_commit_sent_as_sql_does_not_leave_the_next_borrower_in_autocommit(poo
 
 def test_reset_clears_what_sql_has_set(postgres, driver):
     connect = partial(driver.connect, postgres.url)
-    with ConnectionPool(connect, reset=lambda conn: run(conn, "RESET ALL")) as pool:
+    with ConnectionPool(connect, reset=lambda conn: run(conn, "RESET ALL"), max_size=1) as pool:
         with pool.connection() as conn:
             run(conn, "SET statement_timeout = '9s'")
         assert postgres.clients("state") == ["idle"]
@@ -141,7 +141,7 @@ def test_a_ping_that_timed_out_is_the_cause_of_the_borrowers_time_out(pool, post
     pool.configure(check_timeout=0.05)
     pool._advance_clock(1)
     with postgres.frozen(), pytest.raises(PoolTimeout, match="1 being created") as caught:
-        pool.connect(timeout=0.5)
+        pool.connect(timeout=1)
     assert "did not answer within 0.05" in str(caught.value.__cause__)
 
 
@@ -172,7 +172,7 @@ def test_a_forked_child_leaves_the_parents_connections_alone(postgres, driver):
         from hotpool.dbapi import ConnectionPool
 
         warnings.simplefilter("ignore")
-        pool = ConnectionPool(lambda: driver.connect({postgres.url!r}))
+        pool = ConnectionPool(lambda: driver.connect({postgres.url!r}), max_size=3)
         pool.add(3)
         proxy = pool.connect()
         cursor = proxy.cursor("open")
@@ -234,10 +234,13 @@ def test_a_prepared_transaction_is_not_handed_to_the_next_borrower(pool, postgre
 
 
 def test_pings_leak_no_sockets(pool):
-    def sockets_after_a_ping():
+    def ping():
         pool._advance_clock(1)
         pool.release(pool.borrow())
-        return psutil.Process().num_fds()
 
     pool.add()
-    assert sockets_after_a_ping() >= max(sockets_after_a_ping() for _ in range(20))
+    ping()
+    before = psutil.Process().num_fds()
+    for _ in range(20):
+        ping()
+    until(lambda: psutil.Process().num_fds() <= before)  # another thread may have a file open

@@ -178,6 +178,7 @@ def test_a_block_that_caught_a_deadlock_raises_unless_it_starts_again(db, autoco
 
 
 @pytest.mark.once
+@pytest.mark.timeout(300)
 def test_mysql_connectors_c_extension():
     """In a process of its own, since its OpenSSL may have to be loaded before the system's."""
     if importlib.util.find_spec("_mysql_connector") is None:

@@ -2,11 +2,12 @@
 
 import itertools
 import threading
+import time
 from contextlib import contextmanager
 from functools import partial
 
 import pytest
-from support import Boom, spawn, until
+from support import PATIENCE, Boom, spawn, until
 
 from hotpool import PoolTimeout
 from hotpool.dbapi import ConnectionPool
@@ -107,7 +108,7 @@ def test_a_restart_fails_only_the_loans_that_were_out(postgres):
         attempts.append(None)
         return psycopg.connect(postgres.url)
 
-    pool = ConnectionPool(connect, max_size=CONNECTIONS, timeout=10)
+    pool = ConnectionPool(connect, max_size=CONNECTIONS, create_grace=PATIENCE)
 
     @contextmanager
     def transaction():
@@ -116,12 +117,13 @@ def test_a_restart_fails_only_the_loans_that_were_out(postgres):
 
     with pool, Load(transaction, psycopg.OperationalError).running() as load:
         load.wait_until_healthy()
+        began = time.monotonic()
         with postgres.stopped():
             until(lambda: len(attempts) >= 2 * CONNECTIONS + 2)
         load.writers_served.clear()
         until(lambda: len(load.writers_served) == WRITERS)
-    assert 0 < len(load.errors) <= CONNECTIONS
-    assert len(attempts) < 10 * CONNECTIONS
+    assert len(load.errors) <= CONNECTIONS  # none, if each was being rolled back
+    assert len(attempts) < 5 * CONNECTIONS + (time.monotonic() - began) / 0.15
 
 
 @pytest.mark.parametrize("through", [through_dbapi, through_sqlalchemy])
@@ -131,7 +133,8 @@ def test_the_pool_heals_and_no_write_is_lost_or_torn(postgres, through):
         load.wait_until_healthy()
 
         assert postgres.kill_back_ends() > 0
-        load.wait_for_error(lambda error: isinstance(error, lost))
+        # A connection that dies in a rollback fails no writer.
+        until(lambda: any(isinstance(e, lost) for e in load.errors[:]) or pool.stats().destroyed)
         load.wait_until_healthy()
 
         with postgres.stopped():

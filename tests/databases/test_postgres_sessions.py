@@ -28,7 +28,7 @@ STATE = """
     SELECT session_user::text, current_user::text, current_setting('search_path'),
         coalesce(current_setting('app.tenant', true), ''), current_setting('TimeZone'),
         current_setting('transaction_isolation'), to_regclass('pg_temp.scratch')::text,
-        (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'),
+        (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()),
         (SELECT count(*) FROM pg_listening_channels()),
         (SELECT count(*) FROM pg_cursors WHERE is_holdable),
         (SELECT count(*) FROM pg_prepared_statements WHERE from_sql)

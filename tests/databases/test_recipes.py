@@ -43,7 +43,8 @@ def recipe(title):
 
 
 def run(text, replacements=None):
-    code = code_in(text)
+    # A pool may still be connecting when its test has left the directory.
+    code = code_in(text).replace('"shop.db"', repr(str(Path("shop.db").absolute())))
     for old, new in (replacements or {}).items():
         assert old in code
         code = code.replace(old, new)

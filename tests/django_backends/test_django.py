@@ -19,7 +19,7 @@ sys.path.append(str(HERE.parent / "databases"))
 from other_servers import running_mariadb  # noqa: E402
 from postgres_server import PATIENCE, missing, running_postgres  # noqa: E402
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.timeout(300)]
 
 
 def needs(*modules):
