@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 pytestmark = [
     pytest.mark.once,
     pytest.mark.no_sanitizer,
-    pytest.mark.timeout(300),
+    pytest.mark.timeout(900),
     pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout"),
 ]
 

@@ -1,15 +1,14 @@
-import mmap
 import os
 import sys
 from types import SimpleNamespace
 
 import psutil
 import pytest
+from support import run_python
 
-from hotpool._maintenance.memory import cgroup_free_share, free_share, resident_bytes
+from hotpool._maintenance.memory import cgroup_free_share, free_share
 
 V1_UNLIMITED = 9223372036854771712
-BLOCK = 64 * 2**20
 
 
 class Tree:
@@ -178,9 +177,16 @@ def test_the_smaller_of_machine_and_cgroup(tree, monkeypatch, available, share):
 
 
 def test_the_real_machine():
-    machine = psutil.virtual_memory()
-    assert 0 < free_share() <= machine.available / machine.total + 0.1
+    before, share, after = psutil.virtual_memory(), free_share(), psutil.virtual_memory()
+    assert 0 < share <= max(before.available, after.available) / before.total + 0.1
 
+
+# For a new process, which has nothing of other tests to free meanwhile.
+GROWTH = """
+import mmap, os
+from hotpool._maintenance.memory import resident_bytes
+
+BLOCK = 64 * 2**20
 
 def growth_on_allocating():
     before = resident_bytes()
@@ -189,20 +195,14 @@ def growth_on_allocating():
         for offset in range(0, BLOCK, mmap.PAGESIZE):
             block[offset] = 1
         return (resident_bytes() - before) / BLOCK
+"""
 
 
 def test_resident_bytes_follow_an_allocation():
-    assert 0.9 < growth_on_allocating() < 1.5
+    assert 0.9 < float(run_python(GROWTH + "print(growth_on_allocating())")) < 1.5
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_resident_bytes_are_the_childs_after_a_fork():
-    resident_bytes()
-    pid = os.fork()
-    if not pid:
-        try:
-            os._exit(0 if growth_on_allocating() > 0.9 else 1)
-        finally:
-            os._exit(2)
-    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 0
+    in_a_child = "resident_bytes(); os.wait() if os.fork() else print(growth_on_allocating())"
+    assert float(run_python(GROWTH + in_a_child)) > 0.9
