@@ -10,7 +10,10 @@ import pytest
 from support import run_python
 
 from hotpool import Pool
+from hotpool._maintenance import clock
 from hotpool.budget import BudgetStats, HostBudget
+from hotpool.budget._policy import Plan
+from hotpool.budget._store import Row, View
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
 
@@ -46,6 +49,28 @@ def test_a_file_of_version_1_counts_while_it_is_locked(tmp_path, worker):
     holder.kill()
     assert budget.stats() == BudgetStats(limit=9, used=0, waiting=0)
     assert not file.exists()
+
+
+def test_a_waiter_that_is_claiming_the_last_room_is_not_made_more(tmp_path, monkeypatch):
+    from hotpool.budget._host import HostStore, decode  # which needs POSIX
+
+    store, now = HostStore(str(tmp_path), "db"), clock.now()
+    holder = Row("holder", "other", limit=3, seen=now, held=2, idle=2, idle_since=now - 60)
+    plans = []
+
+    def look_as_the_holder():
+        [file] = (tmp_path / "db.v1").glob("*.rows")
+        rows, claim = decode(os.pread(store._file, file.stat().st_size, 0))
+        view = View.of([holder, *rows])
+        plans.append(Plan(view._replace(used=view.used + claim), now))
+        return [holder], 0
+
+    store.open(lambda: None)
+    monkeypatch.setattr(store, "_read_others", look_as_the_holder)
+    waiter = Row("waiter", store.process, limit=3, seen=now, wants=1, since=now, waiting=1)
+    assert store.take(waiter, 1, in_turn=True)
+    store.close()
+    assert [plan.gives for plan in plans] == [{}]
 
 
 def test_a_directory_that_others_can_use_is_refused(tmp_path):

@@ -109,7 +109,9 @@ class HostStore:
         """Claim first and look second. Of two that race, at least one sees the other's claim."""
         with _reaching():
             own = self._own.write([row]).rows
-            self._publish(own, claim=weight)
+            # A reader that saw both the claim and the want would make room for each.
+            claiming = [it._replace(wants=0) if it.pool == row.pool else it for it in own]
+            self._publish(claiming, claim=weight)
             admitted = False
             try:
                 others, claims = self._read_others()
