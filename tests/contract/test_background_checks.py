@@ -8,7 +8,7 @@ import threading
 import pytest
 from support import PATIENCE, Boom, spawn, until
 
-from hotpool import AsyncPool, KeyedPool, Pool, PoolTimeout, time_left
+from hotpool import AsyncPool, BorrowCancelled, CancelToken, KeyedPool, Pool, time_left
 from hotpool.pool_core import BlockingCall
 
 
@@ -130,7 +130,7 @@ def test_a_borrower_does_not_wait_for_a_rejected_objects_destroy():
 
 
 def test_a_hung_retry_does_not_keep_other_failed_keys():
-    ended, tries = threading.Event(), itertools.count()
+    ended, tries, token = threading.Event(), itertools.count(), CancelToken()
 
     def create(key):
         if key == "hung" and next(tries):
@@ -141,15 +141,15 @@ def test_a_hung_retry_does_not_keep_other_failed_keys():
 
     pool = KeyedPool(create, create_grace=100, create_in_background=True, eviction_interval=None)
     pool.add("up")
-    waiter = spawn(pool.borrow, "hung", 1)
+    waiter = spawn(pool.borrow, "hung", None, cancel=token)
     until(lambda: pool.stats().create_failures and pool.stats().creating)
     with pytest.raises(Boom):
         pool.borrow("down", 0)
-    with pytest.raises(PoolTimeout):
-        waiter.result()
+    token.cancel()
+    assert type(waiter.exception()) is BorrowCancelled
     pool._advance_clock(1000)
     pool.evict()
-    assert pool.keys() == ["hung"]
+    until(lambda: pool.keys() == ["hung"])  # a create's thread holds its key until it ends
     ended.set()
 
 
