@@ -136,11 +136,17 @@ def test_background_passes_survive_a_policy_that_raises(make, caplog):
 
 @pytest.mark.parametrize("hook", ["activate", "validate", "passivate"])
 def test_background_passes_survive_an_idle_check_that_raises(make, caplog, hook):
+    def fail_the_first(obj):  # by number, since a stalled pass is overtaken by another
+        if obj.number == 1:
+            raise Boom
+
     pool = make(validate_while_idle=True)
     pool.add(2)
-    pool.factory.fail(hook)
+    pool.factory.on(hook, fail_the_first, times=None)
     pool.configure(eviction_interval=0.005)
-    until(lambda: pool.factory.counts["validate"] >= 4)
+    until(lambda: pool.factory.destroyed)
+    checks = pool.factory.counts["validate"]
+    until(lambda: pool.factory.counts["validate"] >= checks + 3)
     assert pool.factory.destroyed == [1]
     assert f"{hook} raised support.factory.Boom" in caplog.text
 
