@@ -1,10 +1,10 @@
 """SoftPool's refill, and its share of the readings, on a machine whose memory the test sets."""
 
 import pytest
-from support import kinds, until
+from support import PATIENCE, kinds, until
 
 from hotpool import SoftPool
-from hotpool._maintenance import memory, pressure
+from hotpool._maintenance import jobs, memory, pressure
 
 pytestmark = kinds("soft")
 
@@ -16,6 +16,7 @@ class Machine:
         self.others = 0
         self.objects = []
         self.readings = 0
+        self.sheddings = []  # those under way
 
     def resident_bytes(self):
         self.readings += 1
@@ -29,18 +30,34 @@ class Machine:
         return obj
 
     def wait_for_readings(self, count=20):
+        until(lambda: not self.sheddings)  # or one would count what others free as its own
         goal = self.readings + count
         until(lambda: self.readings >= goal)
 
 
 @pytest.fixture
 def machine(monkeypatch):
-    machine = Machine()
+    machine, relieve = Machine(), pressure.Pressure.relieve
+
+    async def noted_relieve(*args):
+        machine.sheddings.append(None)
+        try:
+            await relieve(*args)
+        finally:
+            machine.sheddings.pop()
+
+    monkeypatch.setattr(pressure.Pressure, "relieve", noted_relieve)
     monkeypatch.setattr(memory, "resident_bytes", machine.resident_bytes)
     monkeypatch.setattr(memory, "free_share", lambda: 1 - machine.used() / 100)
     monkeypatch.setattr(pressure, "_READING_INTERVAL", 0.002)
     monkeypatch.setattr(pressure, "_watch", pressure._Watch())
     return machine
+
+
+@pytest.fixture
+def no_resumed_rounds(monkeypatch):
+    """A round that the system holds up would pass for a hung one, and a second would join it."""
+    monkeypatch.setattr(jobs, "_STALL", PATIENCE)
 
 
 @pytest.fixture(params=[{"memory_limit": 75}, {"min_free_memory": 0.25}], ids="".join)
@@ -56,6 +73,7 @@ def full(make, machine, request):
 
 @pytest.mark.parametrize(("others", "left"), [(90, 0), (50, 2)], ids=["short", "nearly short"])
 @pytest.mark.parametrize("interval", [30, None])
+@pytest.mark.usefixtures("no_resumed_rounds")
 def test_the_refill_waits_until_what_was_shed_would_fit(machine, full, others, left, interval):
     pool = full(eviction_interval=interval)
     machine.others = others
@@ -94,6 +112,7 @@ def test_a_borrower_is_served_while_memory_is_short(machine, full):
     assert machine.objects == [obj]
 
 
+@pytest.mark.usefixtures("no_resumed_rounds")
 def test_memory_that_others_freed_meanwhile_does_not_hold_the_refill_for_ever(
     machine, make, monkeypatch
 ):
@@ -122,6 +141,7 @@ def test_a_refill_that_runs_out_of_memory_keeps_what_it_has(machine, make):
     assert (pool.num_idle, pool.stats().destroyed) == (2, 0)
 
 
+@pytest.mark.usefixtures("no_resumed_rounds")
 def test_idle_pools_share_a_reading_and_are_left_alone_until_it_is_short(machine, kind):
     visits = []
 
