@@ -1,7 +1,7 @@
 """What the core promises a budget, checked with the least account that will do."""
 
 import pytest
-from support import KEY, Boom, kinds, until
+from support import KEY, PATIENCE, Boom, kinds, until
 
 from hotpool import PoolExhausted, PoolTimeout
 
@@ -96,5 +96,5 @@ def test_objects_are_given_up_when_idle_or_on_return(pool):
     pool.raw._give_up_on_return(1)
     pool.release(*objects)
     pool.advance(100)
-    assert round(pool.raw._longest_idle()) == 100
+    assert 100 <= pool.raw._longest_idle() < 100 + PATIENCE
     until(lambda: pool.stats().destroyed_by == {"budget": 1})

@@ -88,8 +88,8 @@ def test_one_that_takes_no_weak_reference_is_destroyed_too(make):
 
 
 def test_an_error_in_its_destroy_is_logged(pool, caplog):
-    drop_a_lease(pool)
     pool.factory.fail("destroy")
+    drop_a_lease(pool)
     until(lambda: gc.collect() < 0 or (pool.close() and "destroy raised" in caplog.text))
     assert pool.factory.destroyed == [1]
 

@@ -21,11 +21,11 @@ def test_a_waiter_inside_a_slow_abandon_is_granted_nothing():
 
     with Pool(Slow(), max_size=2, abandon_after=1000, eviction_interval=None) as pool:
         _leaked, healthy = pool.borrow(), pool.borrow()
-        waiter = spawn(lambda: pool.borrow(None))
-        until(lambda: pool.num_waiting)
         pool._advance_clock(600)
         pool.touch(healthy)
-        pool._advance_clock(600)
+        waiter = spawn(lambda: pool.borrow(None))
+        until(lambda: pool.num_waiting)
+        pool._advance_clock(600)  # only once, as a waiter that is awake could miss a second jump
         assert entered.wait(PATIENCE)
         pool.release(healthy)
         assert pool.num_idle == 1
