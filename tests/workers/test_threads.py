@@ -9,6 +9,7 @@ import pytest
 from support import PATIENCE, until
 
 from hotpool import WorkerPool, time_left
+from hotpool._workers.group import WorkerGroup
 
 
 def named(prefix):
@@ -20,11 +21,16 @@ def test_building_starts_no_thread(build):
     assert named("unused") == []
 
 
-def test_an_idle_thread_is_reused(build):
+def test_an_idle_thread_is_reused(build, monkeypatch):
+    # A thread that has just turned idle looks at the queue once more, and may start another.
+    run_backlog, looked = WorkerGroup._run_backlog, threading.Semaphore(0)
+    monkeypatch.setattr(
+        WorkerGroup, "_run_backlog", lambda *args: (run_backlog(*args), looked.release())
+    )
     workers = build(8)
     for _ in range(20):
         workers.submit(int).result()
-        until(lambda: workers.stats().threads.idle)
+        assert looked.acquire(timeout=PATIENCE)
     assert workers.stats().threads.created == 1
 
 
