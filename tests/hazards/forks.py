@@ -65,6 +65,11 @@ def in_child(check, *args):
     assert os.waitstatus_to_exitcode(waitpid(pid, 0)[1]) == 0
 
 
+def switch_only_when_blocked():
+    """A child of a fork in C hangs if another thread was asking for the GIL at that moment."""
+    sys.setswitchinterval(PATIENCE)
+
+
 async def settled(result):
     return await result if hasattr(result, "__await__") else result
 

@@ -16,7 +16,7 @@ from urllib.request import urlopen
 import pytest
 from support import PATIENCE, kinds
 
-from hazards.forks import OwnedFactory
+from hazards.forks import OwnedFactory, switch_only_when_blocked
 from hazards.tools import build, isolated
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -51,6 +51,7 @@ def application(environ, start_response):
 
 
 def use_in_a_child_forked_in_c(kind, on_a_thread):
+    switch_only_when_blocked()
     pool, key = build(kind, OwnedFactory(), max_size=3, eviction_interval=None)
     held = pool.borrow(*key)
     pool.add(*key)

@@ -18,7 +18,7 @@ from functools import partial
 import pytest
 from support import PATIENCE, spawn, until
 
-from hazards.forks import Owned
+from hazards.forks import Owned, switch_only_when_blocked
 from hazards.tools import isolated
 from hotpool import (
     AsyncPool,
@@ -531,6 +531,7 @@ def test_a_lease_keeps_a_shared_pool_alive(other, destroyed):
 
 
 def use_in_a_child(in_c, lent):
+    switch_only_when_blocked()
     pool = Pool(Owned, destroy=Owned.close, max_size=2, eviction_interval=None)
     other = Other(dies=False)
     theirs = other.cache(pool, lent=True)
