@@ -1,6 +1,7 @@
 """A fault in every hook call of every operation, in turn."""
 
 import asyncio
+import threading
 from contextlib import suppress
 
 import pytest
@@ -73,13 +74,14 @@ def run_with_fault(make, operation, nth, error, *, kind, **options):
     pool = make(eviction_interval=None, **checks, **limit, **options)
     idle, operate = OPERATIONS[operation]
     pool.add(idle)
-    calls = []
+    calls, counting = [], threading.Lock()  # `destroy` may run in the background, beside `create`
 
     def failing(hook):
         def count_and_fail(subject):
-            calls.append((hook, getattr(subject, "number", None)))
-            if len(calls) == nth:
-                raise error
+            with counting:
+                calls.append((hook, getattr(subject, "number", None)))
+                if len(calls) == nth:
+                    raise error
 
         return count_and_fail
 
