@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 import pytest
-from support import Boom, kinds
+from support import PATIENCE, Boom, kinds
 
 from hazards.tools import eventually, queued, quiet
 from hotpool import BorrowCancelled, CancelToken, PoolTimeout
@@ -42,7 +42,7 @@ def test_a_hung_validate_and_a_failing_destroy_do_not_hide_a_timeout(make, caplo
 
     async def scenario():
         with pytest.raises(TimeoutError) as caught:
-            async with asyncio.timeout(0.02), pool.raw.lease(*pool.key_args()):
+            async with asyncio.timeout(0.02), pool.raw.lease(*pool.key_args(), timeout=PATIENCE):
                 pytest.fail("an unchecked object was lent")
         assert type(caught.value) is TimeoutError
         await eventually(lambda: pool.stats().destroying == 1)  # once the check's own time is up

@@ -10,6 +10,7 @@ from support import HOOKS, kinds
 
 from hazards.tools import eventually, make_hooks_suspend, queued, quiet
 from hotpool import WrongLoop
+from hotpool._asyncio.loop_owner import LoopOwner
 
 pytestmark = [kinds("on_loop"), pytest.mark.usefixtures("each_loop")]
 
@@ -62,6 +63,11 @@ def test_a_loop_may_end_at_any_turn(make, delay, caplog):
 
 
 def test_a_hung_destroy_holds_up_the_end_of_a_loop_only_for_its_grace(make, monkeypatch):
+    async def once_destroy_hangs(owner, loop, wind_down=LoopOwner.wind_down):
+        await eventually(lambda: pool.factory.counts["destroy"])  # or the grace may pass first
+        await wind_down(owner, loop)
+
+    monkeypatch.setattr(LoopOwner, "wind_down", once_destroy_hangs)
     monkeypatch.setattr("hotpool._asyncio.tasks.EXIT_GRACE", 0.05)
     pool = make(max_size=1)
     pool.factory.block("destroy")
