@@ -1,11 +1,18 @@
 import os
 import tempfile
 from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+from support import PATIENCE
 
 from hotpool import Pool, monitor
+
+
+@pytest.fixture(autouse=True)
+def no_old_pools(no_old_garbage):
+    """Reports and exporters show every pool of the process, until it is collected."""
 
 
 @pytest.fixture
@@ -13,6 +20,8 @@ def directory(monkeypatch):
     """This test's own place for sockets. pytest's tmp_path can be too long for one."""
     if os.name != "posix":
         pytest.skip("needs Unix sockets")
+    monkeypatch.setattr("hotpool._cli.polling._TIMEOUT", PATIENCE)
+    monkeypatch.setattr(import_module("hotpool.monitor._server"), "_SEND_TIMEOUT", PATIENCE)
     with tempfile.TemporaryDirectory() as parent:
         path = Path(parent, "s")
         monkeypatch.setenv("HOTPOOL_MONITOR_DIR", str(path))

@@ -64,7 +64,9 @@ def test_prometheus_does_not_add_up_a_budget_over_its_processes(tmp_path):
         read = lambda name, **labels: registry.get_sample_value(name, dict(labels, pool="shop"))
         while read("hotpool_objects", state="active") != 2:
             time.sleep(0.01)
-        print(read("hotpool_budget_limit", budget="db"))
+        while not (limit := read("hotpool_budget_limit", budget="db")):  # gauges are set in turn
+            time.sleep(0.01)
+        print(limit)
     """
     assert run(script, PROMETHEUS_MULTIPROC_DIR=str(tmp_path)) == "10.0\n"
 

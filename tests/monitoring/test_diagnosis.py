@@ -219,11 +219,14 @@ def test_cancelled_waits_are_an_overload_and_their_demand_gives_a_size(look):
 def test_shedding_is_an_overload(look):
     async def main():
         pool = AsyncPool(object, name="shop", max_size=1, target_wait=0.01)
-        async with pool, pool.lease():
-            look()
-            with pytest.raises(PoolOverloaded):
-                await pool.borrow()
-            return diagnose(look())
+        async with pool:
+            async with pool.lease():
+                pool._advance_clock(50)  # or the next loan would be a leak after a second
+            async with pool.lease():
+                look()
+                with pytest.raises(PoolOverloaded):
+                    await pool.borrow()
+                return diagnose(look())
 
     ((state, evidence),) = asyncio.run(main())
     assert (state, evidence[:18]) == (State.OVERLOADED, "1 gave up (1 shed)")
@@ -248,6 +251,7 @@ def test_a_worker_pool_whose_queue_grows_or_stays_long_is_overloaded(look):
         finally:
             permits.release(101)
         eventually(lambda: workers.stats().completed == 101)
+        eventually(lambda: workers.stats().threads.active == 0)
         assert states(look(after=10)) == [State.OK]
 
 

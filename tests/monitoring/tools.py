@@ -141,9 +141,10 @@ def with_lost_borrows(read):
     """What `read()` gives once a pool "shop" has had 3 borrows cancelled and 2 shed."""
 
     async def main():
-        async with AsyncPool(object, name="shop", max_size=1, target_wait=0.01) as pool:
+        async with AsyncPool(object, name="shop", max_size=1) as pool:
             async with pool.lease():
                 await cancel_waits(pool, 3)
+                pool.configure(target_wait=0.01)  # only now, or it might shed one of those
                 shed = await asyncio.gather(pool.borrow(), pool.borrow(), return_exceptions=True)
             assert [type(error) for error in shed] == [PoolOverloaded] * 2
             return read()
