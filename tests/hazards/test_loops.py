@@ -108,7 +108,7 @@ def test_a_loan_from_an_ended_loop_is_not_lent_again(make):
 def test_a_second_live_loop_is_refused(make, method):
     pool = make()
     pool.add(2)
-    obj = pool.borrow()
+    obj = pool.borrow(0)  # one that may wait makes a spare if its check seems slow
     args = {"release": [obj], "invalidate": [obj], "evict": [], "close": []}
 
     async def intrude():
