@@ -56,6 +56,7 @@ class ThreadScheduler:
         self._order = itertools.count()
         self._workers = 0
         self._watching = False
+        self._slept = False  # since the last look
         self._stalled_looks = 0
         self._next_batch = 1
 
@@ -108,6 +109,7 @@ class ThreadScheduler:
         if wait <= 0:
             callback = heapq.heappop(self._timers)[2].callback
         else:
+            self._slept |= not self._posts
             try:
                 callback = self._posts.popleft(wait)
             except Empty:
@@ -129,9 +131,10 @@ class ThreadScheduler:
 
     def _look(self, due: float) -> None:
         progressed, self._progressed = self._progressed, False
+        slept, self._slept = self._slept, False
         if progressed or len(self._busy) < self._workers or not self._backlog:
             self._stalled_looks = 0
-        else:
+        elif slept:  # or it may have held the GIL that the workers were waiting for
             self._stalled_looks += _PROMPT_LOOK if clock.now() - due < _LOOK_INTERVAL else 1
         if not self._backlog:
             self._watching = False
