@@ -24,6 +24,9 @@ ROUND = 0.1
 DEFERRED_COUNT = sys.maxsize // 8  # what CPython adds to a reference count that it defers
 # What each reading may grow by after the warm-up, however long the run.
 ALLOWANCES = {"resident KiB": 4096, "allocated blocks": 2000, "references": 20, "live objects": 5}
+# Without a GIL, the interpreter's own heaps and caches fill for this long, by up to this much.
+WARM_UP_ROUNDS = 100
+WARM_UP = Counter({"resident KiB": 16384, "allocated blocks": 4000})
 
 
 def count_references(watched):
@@ -55,7 +58,8 @@ def check_flat(history):
         quarter = max(len(values) // 4, 1)
         early = statistics.median_low(values[len(values) // 4 :][:quarter])
         late = statistics.median_low(values[-quarter:])
-        assert late - early <= ALLOWANCES[name], f"{name} grew from {early:,} to {late:,}"
+        allowed = ALLOWANCES[name] + (WARM_UP[name] if quarter < WARM_UP_ROUNDS else 0)
+        assert late - early <= allowed, f"{name} grew from {early:,} to {late:,}"
         ends[name] = f"{early:,} -> {late:,}"
     return ends
 
