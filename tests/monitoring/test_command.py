@@ -10,6 +10,7 @@ import threading
 from contextlib import suppress
 
 import pytest
+from support import run_python
 
 from hotpool import KeyedPool, monitor
 from hotpool._cli import main, polling
@@ -184,6 +185,27 @@ def test_top_on_a_terminal_redraws_fits_and_leaves(build, leave_by):
     assert modes_after == modes
     assert process.returncode == 0
     assert b"\x1b[?1049l" in shown  # back from the alternate screen
+
+
+def test_ctrl_c_in_the_middle_of_a_frame_restores_the_screen():
+    pytest.importorskip("rich")
+    pytest.importorskip("termios")
+    printed = run_python("""
+        import os, signal
+        from rich.live import Live
+        from hotpool._cli import main
+
+        def refresh(live):  # as if it came just as rich had begun to buffer
+            live.console.__enter__()
+            signal.raise_signal(signal.SIGINT)
+            live.console.__exit__(None, None, None)
+
+        os.environ.update(TERM="xterm", TTY_COMPATIBLE="1", TTY_INTERACTIVE="1")
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        Live.refresh = refresh
+        main(["top"])
+    """)
+    assert "\x1b[?1049l" in printed
 
 
 def test_units():

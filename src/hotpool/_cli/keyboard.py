@@ -1,7 +1,8 @@
-"""The key that ends `top`."""
+"""The keys that end `top`."""
 
 import os
 import select
+import signal
 import sys
 import termios
 import time
@@ -25,6 +26,15 @@ def quit_key() -> Iterator[Callable[[float], bool | None]]:
     finally:
         with suppress(termios.error):  # the terminal has hung up
             termios.tcsetattr(terminal, termios.TCSAFLUSH, modes)
+
+
+@contextmanager
+def ctrl_c_delayed() -> Iterator[None]:
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 def _wait_for_quit(terminal: int, seconds: float) -> bool:

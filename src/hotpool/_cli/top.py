@@ -6,7 +6,7 @@ from collections.abc import Callable
 from rich.console import Console
 from rich.live import Live
 
-from hotpool._cli.keyboard import quit_key
+from hotpool._cli.keyboard import ctrl_c_delayed, quit_key
 from hotpool._cli.polling import PollResult
 from hotpool._cli.screen import draw
 from hotpool._cli.trend import History
@@ -28,6 +28,8 @@ def top(poll: Callable[[], PollResult], interval: float, once: bool) -> bool:
     ):
         while True:
             found = poll()
-            live.update(draw(found, history.update(found.reports), *console.size), refresh=True)
+            frame = draw(found, history.update(found.reports), *console.size)
+            with ctrl_c_delayed():  # or rich may keep, unwritten, what restores the screen
+                live.update(frame, refresh=True)
             if wait_for_quit(interval):
                 return True
