@@ -87,6 +87,20 @@ def test_the_refill_waits_until_what_was_shed_would_fit(machine, full, others, l
     assert pool.stats().destroyed == 3 - left
 
 
+def test_nothing_is_rebuilt_in_the_middle_of_a_shedding(machine, full, monkeypatch):
+    def look(event):
+        if event.kind == "destroy":
+            pressure._watch.read()  # as the shared reading may do at any moment
+            had_room.append(pool._may_refill())
+
+    monkeypatch.setattr(pressure, "_LONGEST_MEASURING", PATIENCE)
+    pool, had_room = full(eviction_interval=None), []
+    pool.add_listener(look)
+    machine.others = 50
+    pool.evict()
+    assert (had_room, pool.num_idle, pool.stats().created) == ([False], 2, 3)
+
+
 def test_a_refill_that_is_under_way_stops(machine, make):
     pool = make(memory_limit=75)
     pool.add()

@@ -16,6 +16,7 @@ Limits: TypeAlias = tuple[float | None, int | None]  # min_free_memory and memor
 _READING_INTERVAL = 0.25
 # What an object seemed to cost is forgotten in the end, as other code may have freed memory too.
 _COST_LIFETIME = 300.0
+_LONGEST_MEASURING = 5.0  # the refill waits for a shedding to find that cost, unless it hangs
 _NO_LIMITS = (None, None)
 
 
@@ -43,6 +44,7 @@ class Pressure:
         self.holds_refill = False
         self._cost = Reading(0, 0)  # how one more object changes a reading
         self._cost_expires = 0.0
+        self._measuring_until = 0.0
 
     def watch(self, pool: _Pool) -> None:
         """Have the pool told of readings while memory is short or its refill is held."""
@@ -57,19 +59,27 @@ class Pressure:
             return
         before = after = _watch.read()
         total = 0
-        while after.is_short(limits) and (count := await shed()):
-            after = _watch.read()
-            total += count
-            self._cost = Reading(
-                min(before.free_share - after.free_share, 0) / total,
-                max(before.resident - after.resident, 0) / total,
-            )
-            self._cost_expires = clock.now() + _COST_LIFETIME
+        if not before.is_short(limits):
+            return
+        try:
+            self._measuring_until = clock.now() + _LONGEST_MEASURING
+            while after.is_short(limits) and (count := await shed()):
+                after = _watch.read()
+                total += count
+                self._cost = Reading(
+                    min(before.free_share - after.free_share, 0) / total,
+                    max(before.resident - after.resident, 0) / total,
+                )
+                self._cost_expires = clock.now() + _COST_LIFETIME
+        finally:
+            self._measuring_until = 0.0
 
     def has_room(self, limits: Limits, objects: int) -> bool:
         """Whether so many more would fit. If not, they would be shed and rebuilt for ever."""
         if limits == _NO_LIMITS:
             return True
+        if clock.now() < self._measuring_until:
+            return False
         if clock.now() >= self._cost_expires:
             objects = 0
         now, cost = _watch.latest(), self._cost
