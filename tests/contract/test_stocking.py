@@ -1,9 +1,10 @@
 """add, prepare, clear, retire_all, and keeping min_idle."""
 
+import threading
 import time
 
 import pytest
-from support import Boom, kinds, spawn, together, until
+from support import PATIENCE, Boom, kinds, spawn, together, until
 
 from hotpool import ValidationFailed
 
@@ -146,6 +147,27 @@ def test_refills_back_off_and_recover_unprompted(make, caplog):
     until(lambda: pool.num_idle == 1)
     assert "create raised support.factory.Boom" in caplog.text
     assert pool.last_create_error is None
+
+
+@kinds("threaded")
+def test_a_refill_is_not_tried_again_while_its_failure_is_being_reported(make):
+    def on_event(event):
+        if event.kind == "create_failure" and pool.stats().create_failures == 1:
+            reporting.set()
+            proceed.wait(PATIENCE)
+
+    reporting, proceed = threading.Event(), threading.Event()
+    pool = make(min_idle=1)
+    pool.prepare()
+    pool.add_listener(on_event)
+    pool.factory.fail("create", times=None)
+    pool.borrow()
+    assert reporting.wait(PATIENCE)
+    pool.evict()
+    assert pool.stats().create_failures == 1
+    pool.factory.heal()
+    proceed.set()
+    until(lambda: pool.num_idle == 1)
 
 
 @kinds("plain", "async_keyed")

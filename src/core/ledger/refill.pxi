@@ -75,6 +75,16 @@ cdef int64_t start_refill(Ledger* ledger) noexcept nogil:
     return number
 
 
+cdef bint is_retrying(SubPool* subpool) noexcept nogil:
+    """Creates are failing, so there is one try at a time. Needs the lock.
+
+    A refill frees its permit, runs listeners and logs before it sets the back-off.
+    """
+    return (subpool.failed_refills or subpool.create_error != NULL) and (
+        subpool.refills or subpool.counts[NUM_FILLING]
+    )
+
+
 cdef bint reserve_to_refill(Ledger* ledger, int64_t round, int64_t* retry_in,
                             Reservation* reservation) noexcept nogil:
     """Visit the next sub-pool that was short, and if it is due, pin it and take a permit.
@@ -100,10 +110,11 @@ cdef bint reserve_to_refill(Ledger* ledger, int64_t round, int64_t* retry_in,
         due = max(subpool.refill_at, subpool.retry_at)
         if due > now:
             retry_in[0] = min(retry_in[0], due - now)
-        elif not (subpool.failed_refills and subpool.counts[NUM_FILLING]):  # one try at a time
+        elif not is_retrying(subpool):
             reservation.subpool = subpool
             if give_fill_permit(reservation, True):
                 subpool.pins += subpool.root != NULL
+                subpool.refills += 1
                 if not is_below_min_idle(subpool):
                     leave_ring(&subpool.refill_link)
                 ledger.jobs_requested &= ~REFILL_JOB
@@ -120,6 +131,7 @@ cdef int64_t finish_refill(SubPool* subpool, bint failed) noexcept nogil:
     cdef int64_t delay = UNLIMITED
     lock(ledger)
     cdef int64_t now = read_clock(&ledger.clock)
+    subpool.refills -= 1
     if not failed:
         subpool.failed_refills = subpool.refill_at = 0
     elif subpool.refill_at <= now:  # creates that fail side by side are one failure
