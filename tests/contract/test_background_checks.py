@@ -4,11 +4,13 @@ import asyncio
 import functools
 import itertools
 import threading
+import time
 
 import pytest
 from support import PATIENCE, Boom, spawn, until
 
 from hotpool import AsyncPool, BorrowCancelled, CancelToken, KeyedPool, Pool, time_left
+from hotpool._asyncio.loop_owner import LoopOwner
 from hotpool.pool_core import BlockingCall
 
 
@@ -42,6 +44,23 @@ async def test_a_spare_create_that_fails_leaves_the_borrower_to_its_check(in_bac
     passed.set()
     assert await borrower == ["first"]
     assert pool.stats().create_failures == 1
+
+
+@in_a_loop
+async def test_a_check_is_not_taken_for_slow_before_it_has_had_a_turn(monkeypatch):
+    def stall_and_spawn(owner, *flow, spawn=LoopOwner.spawn):
+        if stalls:
+            time.sleep(stalls.pop())
+        return spawn(owner, *flow)
+
+    stalls = []
+    monkeypatch.setattr(LoopOwner, "spawn", stall_and_spawn)
+    async with AsyncPool(object, validate=lambda _: asyncio.sleep(0, True)) as pool:
+        await pool.add()
+        stalls.append(0.26)  # longer than any check is waited for
+        await pool.release(await pool.borrow())
+        stats = pool.stats()
+        assert (stalls, stats.created + stats.creating) == ([], 1)
 
 
 @in_a_loop

@@ -148,6 +148,7 @@ cdef class Borrow(SlotOperation):
     cdef int64_t look_for_overdue_at  # or 0
     cdef int64_t check_is_slow_at  # or 0
     cdef int64_t grace_ends  # once a create of its own has failed
+    cdef int64_t check_wait  # for `check_is_slow_at`, which is set as the borrower goes to sleep
     cdef bint wants_spare  # its check is slow, so it has asked for another object as well
     cdef Answer answer
     cdef object reclaiming  # the task that is abandoning a loan for it
@@ -262,6 +263,8 @@ cdef class Borrow(SlotOperation):
             return self.refuse(REFUSED if waits_for_maintenance else TIMED_OUT)
         if self.answer == WAIT_IN_QUEUE and self.look_for_overdue_at:
             until[0] = min(until[0], self.look_for_overdue_at)
+        if self.check_wait:  # only now, since a task's check has had no turn yet
+            self.check_is_slow_at, self.check_wait = now + self.check_wait, 0
         if self.check_is_slow_at and self.request.state == DELEGATED:
             if now >= self.check_is_slow_at:
                 self.check_is_slow_at = 0
@@ -303,9 +306,9 @@ cdef class Borrow(SlotOperation):
     cdef Step check_in_background(self) except? OVER:
         cdef BackgroundCheck operation = BackgroundCheck(self.pool)
         cdef int64_t wait = max((self.deadline - self.began) // 4, SHORTEST_CHECK_WAIT_NS)
-        self.check_is_slow_at = 0
+        self.check_is_slow_at = self.check_wait = 0
         if not (self.reservation.is_new or self.request.no_wait):  # another would be no quicker
-            self.check_is_slow_at = perf_counter_ns() + min(wait, LONGEST_CHECK_WAIT_NS)
+            self.check_wait = min(wait, LONGEST_CHECK_WAIT_NS)
         self.hand_to(operation)
         delegate(&self.request, True)
         self.pool.runtime.spawn(operation.run, operation.abort, False)
@@ -380,11 +383,6 @@ cdef class Borrow(SlotOperation):
         while (self.reclaiming is None or self.reclaiming.done()) and would_wait(&self.request):
             if (delay := find_overdue(self.reservation.subpool, &snapshot)):
                 return delay
-            # Out of the queue while the hook runs, or what comes back meanwhile would wait for it.
-            was_queued = self.request.state != OUTSIDE
-            if was_queued and not delegate(&self.request):
-                adopt_snapshot(&snapshot)
-                break
             self.reclaiming = reclaim(self.pool, ledger, &snapshot, False, self)
             requeue_delegated(ledger, &self.request)
         return ledger.settings.abandon_after

@@ -13,7 +13,8 @@ cdef object reclaim(PoolState pool, Ledger* ledger, SlotSnapshot* snapshot, bint
     obj, info = adopt_snapshot(snapshot)
     if unreachable and _count_weak_references(obj):
         return None
-    if not reclaim_loan(ledger, <PyObject*>obj, snapshot.serial, &reservation, &loan):
+    if not reclaim_loan(ledger, <PyObject*>obj, snapshot.serial, request_of(requester),
+                        &reservation, &loan):
         return None
     try:
         if not unreachable:

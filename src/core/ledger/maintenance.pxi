@@ -168,16 +168,24 @@ cdef int64_t find_overdue(SubPool* subpool, SlotSnapshot* snapshot) noexcept nog
     return max(due - now, 0)
 
 
-cdef bint reclaim_loan(Ledger* ledger, PyObject* obj, int64_t serial, Reservation* reservation,
-                       Loan* loan) noexcept nogil:
-    """End a loan without its holder, unless it has ended meanwhile. Takes the lock."""
+cdef bint reclaim_loan(Ledger* ledger, PyObject* obj, int64_t serial, Request* requester,
+                       Reservation* reservation, Loan* loan) noexcept nogil:
+    """End a loan without its holder, unless it has ended or `requester` has been served meanwhile.
+
+    A requester leaves the queue while the hook runs, or what comes back would wait for it. It does
+    so only if it wins the loan, or the waiter that won would also get its turn. Takes the lock.
+    """
     lock(ledger)
     cdef Slot* slot = find_slot(ledger, obj)
-    cdef bint current = status_of(slot, serial) == CURRENT
+    cdef RequestState state = OUTSIDE if requester == NULL else requester.state
+    cdef bint current = status_of(slot, serial) == CURRENT and state != GRANTED
     cdef Reason reason = KEEP if ledger.fixed and not ledger.closed else ABANDONED
     if current:
         update_clock(&ledger.clock)
         end_with_more_to_do(ledger, slot, RELEASE, reason, reservation, loan)
         count_as(slot, NUM_IN_MAINTENANCE)
+        if state == QUEUED:
+            dequeue(requester, DELEGATED)
+            dispatch(ledger)
     unlock(ledger)
     return current
