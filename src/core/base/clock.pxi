@@ -6,7 +6,8 @@ cdef enum:
     EXACT_PER_TICK = 128  # intervals timed one by one in each tick, before sampling begins
     # One slow interval can outweigh thousands of quick ones, and samples would miss or multiply
     # it. So a gap of this length between two readings buys exact timing, in proportion to it.
-    SLOW_NS = 32000
+    # It is longer than the widest gap between two samples of quick loans: 128 of up to 500 ns.
+    SLOW_NS = 64000
     GAP_NS_PER_EXACT = 8
     MOST_EXACT = 65536
     # Among many keys, each with its own samples, quick loans alone could add up to such a gap.
