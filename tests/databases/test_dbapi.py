@@ -1,5 +1,6 @@
 """ConnectionPool on sqlite3."""
 
+import gc
 import pickle
 import sqlite3
 import sys
@@ -411,6 +412,21 @@ def test_things_that_are_not_a_way_to_connect(pool):
         ConnectionPool(lambda: None).connect()
     with pytest.raises(TypeError, match=r"Pool\.of"):
         ConnectionPool.of([conn])
+
+
+def test_abandoned_connections_with_work_are_freed(sqlite):
+    def count_connections():
+        gc.collect()
+        return sum(type(obj) is sqlite3.Connection for obj in gc.get_objects())
+
+    before = count_connections()
+    with ConnectionPool(sqlite.connect, abandon_after=100, eviction_interval=None) as pool:
+        for _ in range(20):
+            pool.borrow().execute("BEGIN")
+            pool._advance_clock(200)
+            pool.evict()
+        assert pool.stats().destroyed_by == {"abandoned": 20}
+        assert count_connections() < before + 10
 
 
 def test_a_dropped_pool_closes_its_connections(sqlite):

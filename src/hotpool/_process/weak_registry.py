@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import weakref
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from hotpool._cpython import count_other_references
 
 T = TypeVar("T")
+
+
+class _Holder(list[T]):
+    """Of one object. Registries share it, or each would keep the object for the other's sake."""
+
+
+_holders: weakref.WeakValueDictionary[int, _Holder[Any]] = weakref.WeakValueDictionary()
 
 
 class WeakRegistry(Generic[T]):
@@ -17,14 +24,14 @@ class WeakRegistry(Generic[T]):
     __slots__ = ("_entries", "_prune_at")
 
     def __init__(self) -> None:
-        self._entries: dict[int, weakref.ref[T] | tuple[T]] = {}
+        self._entries: dict[int, weakref.ref[T] | _Holder[T]] = {}
         self._prune_at = 0
 
     def add(self, member: T) -> None:
         try:
             self._entries[id(member)] = weakref.ref(member, partial(self._entries.pop, id(member)))
         except TypeError:
-            self._entries[id(member)] = (member,)
+            self._entries[id(member)] = _holders.setdefault(id(member), _Holder([member]))
             if len(self._entries) > self._prune_at:
                 self.prune()
 
@@ -36,7 +43,7 @@ class WeakRegistry(Generic[T]):
 
     def members(self) -> list[T]:
         entries = self._entries.copy().values()
-        alive = [entry[0] if isinstance(entry, tuple) else entry() for entry in entries]
+        alive = [entry[0] if isinstance(entry, _Holder) else entry() for entry in entries]
         return [member for member in alive if member is not None]
 
     def take_all(self) -> list[T]:
@@ -49,6 +56,6 @@ class WeakRegistry(Generic[T]):
 
     def prune(self) -> None:
         for identity, entry in self._entries.copy().items():
-            if isinstance(entry, tuple) and not count_other_references(entry):
+            if isinstance(entry, _Holder) and not count_other_references(entry):
                 self._entries.pop(identity, None)
         self._prune_at = 2 * len(self._entries)
