@@ -171,6 +171,30 @@ def test_a_refill_is_not_tried_again_while_its_failure_is_being_reported(make):
 
 
 @kinds("plain", "async_keyed")
+def test_a_hung_refill_does_not_stop_the_retries_of_a_failed_one(make):
+    pool = make(min_idle=2, eviction_interval=3600)
+    pool.prepare()
+    hung = pool.factory.block("create")
+    pool.borrow()
+    hung.reached()
+    pool.factory.fail("create")
+    pool.borrow()
+    until(lambda: pool.num_idle == 1)
+    assert pool.stats().create_failures == 1
+
+
+@kinds("plain")
+def test_the_refill_goes_on_after_failing_in_a_pass_that_was_run_by_hand(make):
+    pool = make(min_idle=1, max_lifetime=100, eviction_interval=3600)
+    pool.prepare()
+    pool.add_listener(lambda event: event.kind == "create_failure" and time.sleep(0.02))
+    pool.factory.fail("create")
+    pool.advance(200)
+    pool.evict()
+    until(lambda: pool.stats().created == 2)
+
+
+@kinds("plain", "async_keyed")
 def test_refills_stop_at_close(make):
     pool, tries = failing_refill(make, 1)
     pool.close()

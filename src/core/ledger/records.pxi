@@ -198,7 +198,7 @@ cdef struct SubPool:
     int64_t refill_round
     int64_t refill_at  # after a failure, no refill before then
     int failed_refills
-    int refills  # begun, and yet to say how they ended
+    int64_t refill_ends_by  # the latest refill is taken to hang after then; 0 once it has ended
     Load load
     PyObject* create_error  # owned; while its latest create has failed
     int64_t retry_at  # no create, and no member that is set aside, before then; or 0

@@ -3,6 +3,7 @@
 cdef enum:
     FIRST_BACK_OFF_NS = 50000000
     BACK_OFF_DOUBLINGS = 7
+    LONGEST_REFILL_NS = 1000000000
 
 
 cdef bint can_fill(SubPool* subpool) noexcept nogil:
@@ -75,14 +76,13 @@ cdef int64_t start_refill(Ledger* ledger) noexcept nogil:
     return number
 
 
-cdef bint is_retrying(SubPool* subpool) noexcept nogil:
-    """Creates are failing, so there is one try at a time. Needs the lock.
+cdef int64_t next_refill_at(SubPool* subpool) noexcept nogil:
+    """While creates fail there is one try at a time, unless that hangs. Needs the lock.
 
-    A refill frees its permit, runs listeners and logs before it sets the back-off.
+    The error counts too, since a refill runs listeners and logs before it sets the back-off.
     """
-    return (subpool.failed_refills or subpool.create_error != NULL) and (
-        subpool.refills or subpool.counts[NUM_FILLING]
-    )
+    cdef bint is_failing = subpool.failed_refills or subpool.create_error != NULL
+    return max(subpool.refill_at, subpool.retry_at, subpool.refill_ends_by if is_failing else 0)
 
 
 cdef bint reserve_to_refill(Ledger* ledger, int64_t round, int64_t* retry_in,
@@ -107,14 +107,14 @@ cdef bint reserve_to_refill(Ledger* ledger, int64_t round, int64_t* retry_in,
         now = read_clock(&ledger.clock)
         check_retry(subpool, now)
         dispatch(ledger)
-        due = max(subpool.refill_at, subpool.retry_at)
+        due = next_refill_at(subpool)
         if due > now:
             retry_in[0] = min(retry_in[0], due - now)
-        elif not is_retrying(subpool):
+        else:
             reservation.subpool = subpool
             if give_fill_permit(reservation, True):
                 subpool.pins += subpool.root != NULL
-                subpool.refills += 1
+                subpool.refill_ends_by = now + LONGEST_REFILL_NS
                 if not is_below_min_idle(subpool):
                     leave_ring(&subpool.refill_link)
                 ledger.jobs_requested &= ~REFILL_JOB
@@ -131,7 +131,7 @@ cdef int64_t finish_refill(SubPool* subpool, bint failed) noexcept nogil:
     cdef int64_t delay = UNLIMITED
     lock(ledger)
     cdef int64_t now = read_clock(&ledger.clock)
-    subpool.refills -= 1
+    subpool.refill_ends_by = 0
     if not failed:
         subpool.failed_refills = subpool.refill_at = 0
     elif subpool.refill_at <= now:  # creates that fail side by side are one failure
@@ -142,5 +142,7 @@ cdef int64_t finish_refill(SubPool* subpool, bint failed) noexcept nogil:
     else:
         delay = subpool.refill_at - now
     check_min_idle(subpool)
+    if failed:
+        want_refill(ledger)  # `evict` sets no timer, and other runs have made way for this one
     unlock(ledger)
     return delay
