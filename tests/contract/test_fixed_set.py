@@ -91,6 +91,18 @@ def test_an_abandoned_member_goes_back(make, members):
     assert_whole(pool, members)
 
 
+@pytest.mark.parametrize("hooks", [{}, {"passivate": lambda member: None}], ids=["bare", "hook"])
+def test_the_waiter_that_takes_a_member_back_keeps_its_turn(make, hooks):
+    pool = make(of=[object()], abandon_after=100, fair=True, eviction_interval=None, **hooks)
+    member = pool.borrow()
+    first, second = pool.waiter(None), pool.waiter(None)
+    pool.advance(101)
+    assert first.result() is member
+    assert not second.done()
+    pool.release(member)
+    assert second.result() is member
+
+
 def test_the_set_cannot_shrink_grow_or_be_shared(make, members):
     pool = make(of=members)
     with pool.lease() as obj, pytest.raises(PoolError, match="cannot be detached"):

@@ -59,11 +59,14 @@ cdef object after_loan(PoolState pool, Ledger* ledger, object obj, Ending ending
     return rest
 
 
-cdef object put_back(PoolState pool, Reservation* reservation, Caller caller):
+cdef object put_back(PoolState pool, Reservation* reservation, Caller caller,
+                     Request* requester=NULL):
     """Take a slot that nobody holds to the idle list or to `destroy`. Returns as `give_back`."""
     outcome = None
     if caller != ELSEWHERE:
         outcome = start_return(pool, reservation)
+        if unlikely(requester != NULL):  # it gets its place back before the slot is idle
+            requeue_delegated(reservation.subpool.ledger, requester)
         if not is_pending(outcome):
             return finish_return(pool, reservation, outcome)
     return continue_return(pool, reservation, outcome, caller)

@@ -25,7 +25,7 @@ cdef object reclaim(PoolState pool, Ledger* ledger, SlotSnapshot* snapshot, bint
         if reservation.slot.state == MARKED:
             rest = destroy(pool, &reservation, requester)
         else:
-            rest = put_back(pool, &reservation, MOVES_ON)
+            rest = put_back(pool, &reservation, MOVES_ON, request_of(requester))
     return rest
 
 
