@@ -79,11 +79,16 @@ cdef class LockParker(Parker):
                 return DONE
 
     cdef int wake(self) except -1:
-        try:
-            self.lock.release()
-        except RuntimeError:
-            if self.lock.locked():  # not the spare wake that it seemed
+        # It may be locked again after a spare wake, if the sleeper has just taken another's.
+        for tries_left in range(2, -1, -1):
+            try:
                 self.lock.release()
+                break
+            except RuntimeError:
+                if not self.lock.locked():  # a spare wake
+                    break
+                if not tries_left:
+                    raise
         return 0
 
 
