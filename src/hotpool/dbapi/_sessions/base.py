@@ -144,8 +144,10 @@ class Session:
 
     def end_loan(self, conn: Any) -> None:
         """A loan is over, whether or not it ran anything."""
-        for cursor in self.cursors.take_all():
-            self.cut_off(cursor)
+        if self.cursors.entries:
+            for cursor in self.cursors.members():
+                self.cut_off(cursor)
+            self.cursors.clear()
 
     def cut_off(self, cursor: Any) -> None:
         """Take the connection from a cursor. Unlike closing it, that sends nothing, so it cannot
