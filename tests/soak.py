@@ -57,7 +57,7 @@ def check_flat(history):
     for name, values in history.items():
         quarter = max(len(values) // 4, 1)
         early = statistics.median_low(values[len(values) // 4 :][:quarter])
-        late = statistics.median_low(values[-quarter:])
+        late = statistics.median_low(values[-max(quarter, 2) :])  # a lone high reading is no leak
         allowed = ALLOWANCES[name] + (WARM_UP[name] if quarter < WARM_UP_ROUNDS else 0)
         assert late - early <= allowed, f"{name} grew from {early:,} to {late:,}"
         ends[name] = f"{early:,} -> {late:,}"

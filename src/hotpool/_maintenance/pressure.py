@@ -58,9 +58,9 @@ class Pressure:
         if limits == _NO_LIMITS:
             return
         before = after = _watch.read()
-        total = 0
         if not before.is_short(limits):
             return
+        total = 0
         try:
             self._measuring_until = clock.now() + _LONGEST_MEASURING
             while after.is_short(limits) and (count := await shed()):
