@@ -136,22 +136,15 @@ cdef bint set_parker(Ledger* ledger, Waiter* waiter, PyObject* parker) noexcept 
     return may_sleep
 
 
-cdef bint delegate(Request* request, bint to_check=False) noexcept nogil:
-    """Stay out of the queue while a hook runs on the borrower's behalf. Takes the lock.
-
-    False, with nothing changed, if it has been granted something meanwhile.
-    """
+cdef void delegate(Request* request, bint to_check=False) noexcept nogil:
+    """Stay out of the queue while a hook runs on the slot that it took. Takes the lock."""
     cdef Ledger* ledger = request.reservation.subpool.ledger
     lock(ledger)
-    cdef bint granted = request.state == GRANTED
+    if CHECKS_INVARIANTS:
+        require(request.state == OUTSIDE, "a borrower with a slot is not waiting")
     request.checks += to_check
-    if request.state == QUEUED:
-        dequeue(request, DELEGATED)
-        dispatch(ledger)
-    elif not granted:
-        request.state = DELEGATED
+    request.state = DELEGATED
     unlock(ledger)
-    return not granted
 
 
 cdef void wait_while_creating(Request* request) noexcept nogil:
