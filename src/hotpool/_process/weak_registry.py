@@ -11,11 +11,13 @@ from hotpool._cpython import count_other_references
 T = TypeVar("T")
 
 
-class _Holder(list[T]):
-    """Of one object. Registries share it, or each would keep the object for the other's sake."""
+class _StrongReference(list[T]):
+    """To one object. Registries share it, or each would keep the object for the other's sake."""
 
 
-_holders: weakref.WeakValueDictionary[int, _Holder[Any]] = weakref.WeakValueDictionary()
+_strong_references: weakref.WeakValueDictionary[int, _StrongReference[Any]] = (
+    weakref.WeakValueDictionary()
+)
 
 
 class WeakRegistry(Generic[T]):
@@ -24,14 +26,15 @@ class WeakRegistry(Generic[T]):
     __slots__ = ("_prune_at", "entries")
 
     def __init__(self) -> None:
-        self.entries: dict[int, weakref.ref[T] | _Holder[T]] = {}
+        self.entries: dict[int, weakref.ref[T] | _StrongReference[T]] = {}
         self._prune_at = 0
 
     def add(self, member: T) -> None:
         try:
             self.entries[id(member)] = weakref.ref(member, partial(self.entries.pop, id(member)))
         except TypeError:
-            self.entries[id(member)] = _holders.setdefault(id(member), _Holder([member]))
+            reference = _StrongReference([member])
+            self.entries[id(member)] = _strong_references.setdefault(id(member), reference)
             if len(self.entries) > self._prune_at:
                 self.prune()
 
@@ -43,7 +46,7 @@ class WeakRegistry(Generic[T]):
 
     def members(self) -> list[T]:
         entries = self.entries.copy().values()
-        alive = [entry[0] if isinstance(entry, _Holder) else entry() for entry in entries]
+        alive = [entry[0] if isinstance(entry, _StrongReference) else entry() for entry in entries]
         return [member for member in alive if member is not None]
 
     def clear(self) -> None:
@@ -52,6 +55,6 @@ class WeakRegistry(Generic[T]):
 
     def prune(self) -> None:
         for identity, entry in self.entries.copy().items():
-            if isinstance(entry, _Holder) and not count_other_references(entry):
+            if isinstance(entry, _StrongReference) and not count_other_references(entry):
                 self.entries.pop(identity, None)
         self._prune_at = 2 * len(self.entries)
