@@ -10,6 +10,7 @@ import logging
 import math
 import statistics
 import sys
+import sysconfig
 import time
 from collections import Counter
 
@@ -25,7 +26,7 @@ DEFERRED_COUNT = sys.maxsize // 8  # what CPython adds to a reference count that
 # What each reading may grow by after the warm-up, however long the run.
 ALLOWANCES = {"resident KiB": 4096, "allocated blocks": 2000, "references": 20, "live objects": 5}
 # Without a GIL, the interpreter's own heaps and caches fill for this long, by up to this much.
-WARM_UP_ROUNDS = 100
+WARM_UP_ROUNDS = 100 if sysconfig.get_config_var("Py_GIL_DISABLED") else 0
 WARM_UP = Counter({"resident KiB": 16384, "allocated blocks": 4000})
 
 
